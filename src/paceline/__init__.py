@@ -1,0 +1,38 @@
+"""Reinforcement learning at the pace of your environment.
+
+The names in `__all__` and `paceline.report.report` are public; every other module is private.
+They load on first use, so importing the package loads neither NumPy nor Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from paceline.envs.make import make
+    from paceline.envs.rollout import rollout
+    from paceline.envs.timer import Timer
+    from paceline.ppo.agent import PPO
+    from paceline.timing.spans import span
+
+__version__ = "0.1.0"
+__all__ = ["PPO", "Timer", "make", "rollout", "span"]
+
+_HOMES = {
+    "PPO": "paceline.ppo.agent",
+    "Timer": "paceline.envs.timer",
+    "make": "paceline.envs.make",
+    "rollout": "paceline.envs.rollout",
+    "span": "paceline.timing.spans",
+}
+
+if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'paceline' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

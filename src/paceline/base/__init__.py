@@ -1,0 +1,1 @@
+"""Errors, reading text as people save it, and atomic writes."""

@@ -1,0 +1,1 @@
+"""Read arguments, call the library, print. Commands import the library when they run."""

@@ -1,0 +1,51 @@
+"""`paceline eval`"""
+
+import dataclasses
+from typing import Any
+
+from paceline.cli.output import show, show_json, stdout_kept_clean
+
+
+def evaluate(
+    run: str,
+    /,
+    *,
+    episodes: str = "10",
+    env: str | None = None,
+    env_kwargs: str | None = None,
+    max_episode_steps: str | None = None,
+    stochastic: bool = False,
+    seed: str = "0",
+    json: bool = False,
+) -> None:
+    """Play whole episodes with a trained policy.
+
+    Without --env, this imports and runs the environment that the run names.
+
+    Example: paceline eval runs/cartpole --episodes 100
+
+    Args:
+        run: A run folder, or a policy file.
+        episodes: How many to play. Default: 10.
+        env: Another environment with the same spaces.
+        env_kwargs: Arguments for making the environment, in place of the run's.
+        max_episode_steps: A time limit, in place of the run's.
+        stochastic: Sample actions instead of taking the likeliest.
+        seed: Seeds the environment, and the sampling. Default: 0.
+        json: Print one JSON object.
+    """
+    from paceline.ppo.agent import PPO
+
+    given = {"env_kwargs": env_kwargs, "max_episode_steps": max_episode_steps}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    options |= {"episodes": episodes, "env": env, "stochastic": stochastic, "seed": seed}
+    with stdout_kept_clean(json):
+        result = PPO.load(run).evaluate(**options)
+    if json:
+        show_json(dataclasses.asdict(result))
+    else:
+        show(
+            f"Mean return {result.mean_return:.5g}, standard deviation {result.std_return:.3g}, "
+            f"mean length {result.mean_length:.5g}, over {result.episodes:,} "
+            f"episode{'s' * (result.episodes > 1)}"
+        )

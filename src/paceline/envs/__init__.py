@@ -1,0 +1,1 @@
+"""Turn any environment into flat arrays."""

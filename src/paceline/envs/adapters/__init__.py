@@ -1,0 +1,1 @@
+"""Present other kinds of environment as Gymnasium ones."""

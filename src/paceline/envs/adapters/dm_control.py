@@ -1,0 +1,92 @@
+"""The dm_control suite by name: `dm_control/cheetah-run`."""
+
+import importlib
+import importlib.util
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from paceline.base.errors import InputError, did_you_mean, missing_extra
+from paceline.envs.adapters.dm_env import DmEnv
+from paceline.envs.headless import choose_renderer, require_renderer
+from paceline.settings.values import boolean, count, parse
+
+PREFIX = "dm_control/"
+
+
+class DmControl(DmEnv):
+    """A task of the suite, which shows its state, or with `pixels=True` a camera's image."""
+
+    def __init__(
+        self,
+        name: str,
+        /,
+        pixels: bool = False,
+        height: int = 84,
+        width: int = 84,
+        camera_id: int | str = 0,
+        render_mode: str | None = None,
+        task_kwargs: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._pixels = parse("pixels", boolean, pixels)
+        side = count(1, 4096)
+        self._camera = (parse("height", side, height), parse("width", side, width), camera_id)
+        if render_mode not in (None, "rgb_array"):
+            raise InputError(f"render_mode={render_mode!r} is not supported; use 'rgb_array'.")
+        suite = _import_suite(name)
+        tasks = {f"{PREFIX}{domain}-{task}": (domain, task) for domain, task in suite.ALL_TASKS}
+        task = tasks.get(name.removesuffix("-v0"))
+        if task is None:
+            raise InputError(f"There is no environment {name!r}.{did_you_mean(name, tasks)}")
+        if self._pixels or render_mode or task == ("quadruped", "escape"):
+            require_renderer(name)
+        # The lqr tasks draw their model as they load: every copy must draw the same one.
+        super().__init__(suite.load(*task, task_kwargs={"random": 0, **(task_kwargs or {})}))
+        if "random" not in (task_kwargs or {}):
+            self.env.task.random.seed(None)
+        self.render_mode = render_mode
+        self.metadata = {
+            "render_modes": ["rgb_array"],
+            "render_fps": 1 / self.env.control_timestep(),
+        }
+        if self._pixels:
+            self.observation_space = spaces.Box(0, 255, (*self._camera[:2], 3), np.uint8)
+        # Some tasks give NumPy scalars where their space promises arrays of shape ().
+        leaves = getattr(self.observation_space, "spaces", {})
+        self._scalars = [key for key, space in leaves.items() if not space.shape]
+        if not self._pixels and not self._scalars:
+            self.step = super().step  # type: ignore[method-assign]
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = super().reset(seed=seed)
+        return self._present(observation), info
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = super().step(action)
+        return self._present(observation), reward, terminated, truncated, info
+
+    def _present(self, observation: Any) -> Any:
+        if self._pixels:
+            return self._frame()
+        for key in self._scalars:
+            observation[key] = np.asarray(observation[key])
+        return observation
+
+    def _frame(self) -> Any:
+        return np.ascontiguousarray(self.env.physics.render(*self._camera))
+
+    def render(self) -> Any:
+        return self._frame() if self.render_mode else None
+
+    def close(self) -> None:
+        if self.env.physics.data is not None:
+            self.env.physics.free()
+
+
+def _import_suite(name: str) -> Any:
+    if importlib.util.find_spec("dm_control") is None:
+        raise missing_extra(name, "dmc")
+    choose_renderer()
+    return importlib.import_module("dm_control.suite")

@@ -1,0 +1,156 @@
+"""A space as plain data, which a policy file can hold and which needs no environment."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from paceline.base.errors import InputError, brief
+
+MAX_DEPTH = 16
+_MIN_IMAGE_SIDE = 20
+
+Key = str | int
+KeyPath = tuple[Key, ...]
+
+
+class Leaf(msgspec.Struct, frozen=True, tag="leaf"):
+    """An array of numbers (`box`), of choices (`Discrete`, `MultiDiscrete`), or of bits.
+
+    `low` and `high` are flat and inclusive, with None for no bound. Observed boxes have none.
+    """
+
+    kind: Literal["box", "choice", "binary"]
+    shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
+    dtype: Annotated[str, msgspec.Meta(pattern=r"^(bool|u?int(8|16|32|64)|float(16|32|64))$")]
+    low: tuple[int | float | None, ...] = ()
+    high: tuple[int | float | None, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def starts(self) -> list[int]:
+        """The first option of each element, for choices and bits."""
+        return [int(low or 0) for low in self.low]
+
+    @property
+    def options(self) -> list[int]:
+        """How many options each element has, for choices and bits."""
+        return [int(high or 0) - low + 1 for low, high in zip(self.starts, self.high, strict=True)]
+
+    @property
+    def is_image(self) -> bool:
+        """Bytes in three dimensions, two of them of 20 or more. A small grid is no image."""
+        is_bytes = self.kind == "box" and self.dtype == "uint8"
+        return is_bytes and len(self.shape) == 3 and sorted(self.shape)[1] >= _MIN_IMAGE_SIDE
+
+
+class Group(msgspec.Struct, frozen=True, tag="group"):
+    """A `Dict`, or a `Tuple`, whose keys are its positions."""
+
+    kind: Literal["dict", "tuple"]
+    items: tuple[tuple[Key, "Leaf | Group"], ...]
+
+
+Node = Leaf | Group
+
+
+class Spaces(msgspec.Struct, frozen=True):
+    observation: Node
+    action: Node
+
+
+def describe_spaces(observation_space: Any, action_space: Any) -> Spaces:
+    return Spaces(_describe(observation_space, "observation"), _describe(action_space, "action"))
+
+
+def _describe(space: Any, role: str, path: KeyPath = ()) -> Node:
+    from gymnasium import spaces  # A stored layout is used without loading Gymnasium.
+
+    if len(path) > MAX_DEPTH:
+        raise InputError(f"The {role} space is nested more than {MAX_DEPTH} levels deep.")
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        is_dict = isinstance(space, spaces.Dict)
+        pairs = list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
+        for key, _ in pairs:
+            if not isinstance(key, str | int):
+                raise InputError(f"{locate(role, path)} has the key {key!r}; use text or integers.")
+        items = tuple((key, _describe(each, role, (*path, key))) for key, each in pairs)
+        return Group("dict" if is_dict else "tuple", items)
+    if isinstance(space, spaces.Box):
+        bounds = (_flat(space.low), _flat(space.high)) if role == "action" else ()
+        return Leaf("box", space.shape, space.dtype.name, *bounds)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        last = np.asarray(space.start, np.int64) + np.asarray(counts, np.int64) - 1
+        return Leaf(
+            "choice", last.shape, np.dtype(space.dtype).name, _flat(space.start), _flat(last)
+        )
+    if isinstance(space, spaces.MultiBinary):
+        shape = tuple(map(int, space.shape))
+        return Leaf("binary", shape, "int8", (0,) * math.prod(shape), (1,) * math.prod(shape))
+    raise InputError(
+        f"The space of {locate(role, path)} is {type(space).__name__}, which has no fixed size or "
+        "is unknown. Use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
+    )
+
+
+def _flat(bounds: Any) -> tuple[int | float | None, ...]:
+    values = np.ravel(bounds)
+    listed = (values.astype(int) if values.dtype == bool else values).tolist()
+    return tuple(None if math.isinf(each) else each for each in listed)
+
+
+def leaves(node: Node, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Leaf]]:
+    """Each leaf with the keys that lead to it, in the order of the flat vector."""
+    if isinstance(node, Leaf):
+        yield path, node
+    else:
+        for key, child in node.items:
+            yield from leaves(child, (*path, key))
+
+
+def assemble(node: Node, parts: Iterator[Any]) -> Any:
+    """Nest one part for each leaf in the space's own dicts and tuples."""
+    if isinstance(node, Leaf):
+        return next(parts)
+    nested = {key: assemble(child, parts) for key, child in node.items}
+    return nested if node.kind == "dict" else tuple(nested.values())
+
+
+def locate(role: str, path: KeyPath) -> str:
+    return role + "".join(f"[{key!r}]" for key in path)
+
+
+def differences(saved: Spaces, found: Spaces) -> list[str]:
+    """Where an environment does not fit a policy. Key order and number types do not matter."""
+    lines = []
+    for role in ("observation", "action"):
+        before, now = (dict(leaves(getattr(spaces, role))) for spaces in (saved, found))
+        for path in {**before, **now}:
+            was, has = (_show(each.get(path)) for each in (before, now))
+            if _essence(before.get(path)) != _essence(now.get(path)):
+                lines.append(f"{locate(role, path)} was {was} and is now {has}")
+    return lines
+
+
+def _essence(leaf: Leaf | None) -> object:
+    if leaf is None:
+        return None
+    bounds = [None if each is None else float(f"{each:.6g}") for each in leaf.low + leaf.high]
+    return leaf.kind, leaf.shape, leaf.is_image, bounds
+
+
+def _show(leaf: Leaf | None) -> str:
+    if leaf is None:
+        return "absent"
+    name = {"box": "Box", "choice": "MultiDiscrete", "binary": "MultiBinary"}[leaf.kind]
+    if leaf.kind == "choice" and not leaf.shape:
+        start = f", start={leaf.starts[0]}" if leaf.starts[0] else ""
+        return f"Discrete({leaf.options[0]}{start})"
+    low, high = (brief(each[0] if len(set(each)) == 1 else each) for each in (leaf.low, leaf.high))
+    return f"{name}{leaf.shape}" + (f" from {low} to {high}" if leaf.low else "")

@@ -1,0 +1,122 @@
+"""Make an environment from whatever the user has."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
+
+from paceline.base.errors import InputError
+from paceline.envs import names
+from paceline.envs.dialects import AnyEnv, adapt, is_environment
+from paceline.envs.wrappers import wrap
+from paceline.settings import references
+from paceline.settings.schema import Settings, holds_not_repeatable, parse_settings
+
+
+def make(
+    env: Any,
+    *,
+    env_kwargs: dict[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    frame_skip: int = 1,
+    frame_stack: int = 1,
+    **more_kwargs: Any,
+) -> Any:
+    """Return a Gymnasium environment, or for a vector of them a Gymnasium vector environment.
+
+    Args:
+        env: A Gymnasium id, `module:id`, `module:function`, `file.py:function` or
+            `dm_control/cheetah-run`; an environment of Gymnasium, old Gym, dm_env or SB3; or a
+            function that returns one.
+        env_kwargs: Arguments for making it. Further keyword arguments are added to these.
+        max_episode_steps: A time limit in simulator steps, in place of a registered one.
+        frame_skip: Simulator steps for each action. Their rewards are summed.
+        frame_stack: How many of the latest observations to stack on a new first axis.
+    """
+    given = {
+        "env_kwargs": env_kwargs,
+        "max_episode_steps": max_episode_steps,
+        "frame_skip": frame_skip,
+        "frame_stack": frame_stack,
+    }
+    parsed = parse_settings(given)
+    parsed["env_kwargs"].update(more_kwargs)
+    return EnvSource(env, **parsed).open(0)
+
+
+@dataclass(frozen=True, eq=False)
+class EnvSource:
+    """How to make each copy of an environment. Workers receive one."""
+
+    env: Any
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    max_episode_steps: int | None = None
+    frame_skip: int = 1
+    frame_stack: int = 1
+
+    @classmethod
+    def of(cls, env: Any, settings: Settings) -> "EnvSource":
+        wrapping = (settings.max_episode_steps, settings.frame_skip, settings.frame_stack)
+        return cls(env, settings.env_kwargs, *wrapping)
+
+    @property
+    def is_instance(self) -> bool:
+        """Whether the user made the environment, and so is the one to close it."""
+        return is_environment(self.env)
+
+    @property
+    def label(self) -> str:
+        """What messages call the environment."""
+        if isinstance(self.env, str):
+            return self.env
+        if self.is_instance:
+            core = getattr(self.env, "unwrapped", self.env)
+            return getattr(getattr(core, "spec", None), "id", None) or type(core).__name__
+        return str(getattr(self.env, "__name__", type(self.env).__name__))
+
+    @property
+    def stored_name(self) -> str:
+        """What files call it: a name that makes it again, or the mark that there is none."""
+        if isinstance(self.env, str):
+            return names.portable(self.env)
+        if self.is_instance:
+            return references.not_repeatable(self.label)
+        return references.name_of(self.env)
+
+    def open(self, index: int) -> AnyEnv:
+        """Make copy number `index`."""
+        if holds_not_repeatable(self.env_kwargs):
+            raise InputError(f"env_kwargs could not be stored: {self.env_kwargs}. Pass it again.")
+        maker = names.look_up(self.env) if isinstance(self.env, str) else self.env
+        time_limit = self.max_episode_steps
+        if isinstance(maker, EnvSpec):
+            made, time_limit = names.make_registered(maker, self.env_kwargs, time_limit), None
+        elif callable(maker) and not self.is_instance:
+            made = self._call(maker, index)
+        elif self.env_kwargs and self.is_instance:
+            raise InputError(
+                "env_kwargs are for making an environment, but env is already made. "
+                "Pass its id or a function that makes one."
+            )
+        else:
+            made = maker
+        env = adapt(made)
+        if not isinstance(env, VectorEnv):
+            return wrap(env, time_limit, self.frame_skip, self.frame_stack)
+        if (time_limit, self.frame_skip, self.frame_stack) != (None, 1, 1):
+            if not self.is_instance:
+                env.close()
+            raise InputError(
+                "max_episode_steps, frame_skip and frame_stack wrap single environments, but env "
+                "is a vector of them. Pass a function that makes one, and n_envs."
+            )
+        return env
+
+    def _call(self, function: Any, index: int) -> Any:
+        kwargs = dict(self.env_kwargs)
+        signature = names.signature_of(function)
+        if signature is not None and "env_index" in signature.parameters:
+            kwargs["env_index"] = index
+        names.check_arguments(function, kwargs, self.label)
+        return function(**kwargs)

@@ -1,0 +1,124 @@
+"""The flat arrays that a batch of environments fills, and the interface of such a batch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paceline.envs.actions import ActionPlan
+from paceline.envs.layout import Spaces
+from paceline.envs.observations import ObservationPlan
+from paceline.timing.recorder import Recorder
+
+RUNNING, TERMINATED, TRUNCATED = range(3)
+
+Pulse = Callable[[int], float]
+"""Called between steps with the count so far. Returns the clock time to call it next."""
+
+
+class Plan:
+    """Both spaces, resolved once."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        self.spaces = spaces
+        self.observations = ObservationPlan(spaces.observation)
+        self.actions = ActionPlan(spaces.action)
+
+
+class CutOff(NamedTuple):
+    """The true last observation of an episode that a time limit ended."""
+
+    row: int
+    env: int
+    observation: NDArray[np.float32]
+
+
+@dataclass
+class Transitions:
+    """T rows of steps in N environments. Row t + 1 of `observations` follows from row t's action."""
+
+    observations: NDArray[np.float32]  # [T + 1, N, size]
+    masks: NDArray[np.bool_]  # [T + 1, N, n_logits]
+    rewards: NDArray[np.float64]  # [T, N]
+    outcomes: NDArray[np.uint8]  # [T, N], RUNNING, TERMINATED or TRUNCATED
+    valid: NDArray[np.bool_]  # [T, N], False where next-step autoreset made a transition up
+    cut_off: list[CutOff]
+
+    @classmethod
+    def empty(cls, plan: Plan, rows: int, n_envs: int) -> "Transitions":
+        return cls(
+            np.zeros((rows + 1, n_envs, plan.observations.size), np.float32),
+            np.ones((rows + 1, n_envs, plan.actions.n_logits), bool),
+            np.zeros((rows, n_envs)),
+            np.zeros((rows, n_envs), np.uint8),
+            np.ones((rows, n_envs), bool),
+            [],
+        )
+
+    def following(self, plan: Plan, rows: int) -> "Transitions":
+        """Empty transitions that start where these end."""
+        after = Transitions.empty(plan, rows, self.rewards.shape[1])
+        after.observations[0], after.masks[0] = self.observations[-1], self.masks[-1]
+        return after
+
+    def first(self, rows: int) -> "Transitions":
+        seen = (self.observations[: rows + 1], self.masks[: rows + 1])
+        return Transitions(
+            *seen, self.rewards[:rows], self.outcomes[:rows], self.valid[:rows], self.cut_off
+        )
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Transitions"]) -> "Transitions":
+        """Join the transitions of different environments, in the order given."""
+        cut_off, first_env = [], 0
+        for part in parts:
+            cut_off += [each._replace(env=each.env + first_env) for each in part.cut_off]
+            first_env += part.rewards.shape[1]
+        names = ("observations", "masks", "rewards", "outcomes", "valid")
+        arrays = {
+            name: np.concatenate([getattr(part, name) for part in parts], 1) for name in names
+        }
+        return cls(**arrays, cut_off=sorted(cut_off, key=lambda each: each[:2]))
+
+
+class EnvInfo(NamedTuple):
+    """What opening the environments showed."""
+
+    spaces: Spaces
+    n_envs: int
+    registered_id: str | None
+
+
+class EnvBatch(Protocol):
+    """Environments that step together, and restart each episode that ends."""
+
+    info: EnvInfo
+
+    def start(self, plan: Plan, seeds: Sequence[int], steps: int) -> Transitions:
+        """Reset all of them, and return 0 rows. `steps` is where the count in messages starts."""
+
+    def run(
+        self,
+        into: Transitions,
+        act: Callable[[int], Any],
+        controls: NDArray[np.float64],
+        max_steps: int,
+        recorder: Recorder,
+        pulse: Pulse,
+    ) -> int:
+        """Fill `into`, and return the number of rows filled.
+
+        For each row, `act(row)` sets the [N, size] `controls`, or returns true to stop. Made-up
+        transitions do not count towards `max_steps`, after which no new row is begun.
+        """
+
+    def place(self, env: int, steps_ago: int) -> str:
+        """Name an environment, and one of its latest steps, for an error message."""
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        """Call a method of each environment."""
+
+    def close(self) -> None:
+        """Close the environments that paceline made."""

@@ -1,0 +1,1 @@
+"""Training with PPO. `loop` has the algorithm, and `agent` its public face."""

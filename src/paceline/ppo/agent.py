@@ -1,0 +1,258 @@
+"""The public face of training."""
+
+import contextlib
+import copy
+import dataclasses
+import inspect
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from paceline.base.errors import InputError, brief
+from paceline.envs.batch import open_batch
+from paceline.envs.make import EnvSource
+from paceline.ppo import evaluation, learning
+from paceline.ppo.evaluation import Evaluation
+from paceline.ppo.progress import progress_display
+from paceline.ppo.session import Session, require_fit, stored_name
+from paceline.ppo.storage import read_saved, write_saved
+from paceline.ppo.streams import Purpose, stream
+from paceline.runs.folder import RunFolder, as_path
+from paceline.settings.request import Request
+from paceline.settings.schema import FIELDS, Settings, parse_settings, to_plain
+from paceline.settings.values import boolean, count, optional, parse
+from paceline.timing.account import Account
+
+Callback = Callable[["PPO", dict[str, Any]], object]
+PathLike = str | os.PathLike[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """What `learn` returns. Its figures cover the agent's whole training, not only that call."""
+
+    steps: int
+    mean_return: float | None
+    """The mean raw return of the last 100 episodes, or None if none has finished."""
+    profile: Account = dataclasses.field(repr=False)
+    """The time account."""
+
+
+class PPO:
+    """Proximal policy optimisation, with the settings and the maths of Stable-Baselines3.
+
+    Args:
+        env: Anything that `paceline.make` takes: an id, an environment, a vector environment, or
+            a function that makes one. It may be left out if `config` names it.
+        recipe: A named set of settings. By default the kind of action space chooses one.
+        config: A YAML file of settings, which override the recipe's.
+        **settings: These override both. `paceline train --help` describes them.
+
+    Environments that the agent made stay open between calls of `learn`. They are closed by
+    `close`, at the end of a `with` block, after an error, and when the agent is discarded.
+    """
+
+    def __init__(
+        self,
+        env: Any = None,
+        *,
+        recipe: str | None = None,
+        config: PathLike | None = None,
+        **settings: Any,
+    ) -> None:
+        file = None if config is None else as_path(config, "config")
+        self._attach(Session(Request.of(env, recipe, file, settings)))
+
+    def _attach(self, session: Session) -> Self:
+        self._session = session
+        self._is_learning = False
+        self._rng = stream(session.setup.seed, Purpose.PREDICT)
+        weakref.finalize(self, session.close)
+        return self
+
+    @classmethod
+    def _over(cls, session: Session) -> Self:
+        return cls.__new__(cls)._attach(session)
+
+    @classmethod
+    def load(cls, path: PathLike, env: Any = None, **settings: Any) -> Self:
+        """Read a policy file or a run folder. Nothing that the file names is imported or run.
+
+        With `env` the agent can go on training, with the saved settings except for those given.
+        A run folder then supplies its checkpoint, which also has the optimiser's state.
+        """
+        file = as_path(path, "path")
+        if file.is_dir():
+            folder = RunFolder(file)
+            folder.require_run()
+            file = (
+                folder.checkpoint
+                if env is not None and folder.checkpoint.exists()
+                else folder.policy
+            )
+        saved = read_saved(file)
+        request = Request(env, None, None, parse_settings(settings))
+        request = request.loading(saved.config, stored_name(request), EnvSource(env).is_instance)
+        return cls._over(Session(request, saved))
+
+    @property
+    def steps(self) -> int:
+        """The environment steps taken in training so far."""
+        return self._session.state.steps
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """A copy of every setting, as `config.yaml` holds them."""
+        return to_plain(self._session.setup.settings)
+
+    def learn(
+        self,
+        steps: int | float | str | None = None,
+        *,
+        callback: Callback | Sequence[Callback] | None = None,
+        progress: bool = True,
+        out: PathLike | None = None,
+        resume: bool = False,
+    ) -> Result:
+        """Train for `steps` more steps: by default those of the config file, or 200,000.
+
+        Args:
+            callback: `f(agent, metrics)` or a list of them, called once an iteration. Returning
+                False stops training. Keys that it adds to `metrics` are logged.
+            progress: Whether to show progress on standard error.
+            out: A run folder to write. Without it no file is written.
+            resume: Go on with the run in `out`, or start one if there is none. `steps` is then
+                the total, and settings that were not given are the run's.
+        """
+        steps = parse("steps", optional(count()), steps)
+        callbacks = _listed(callback)
+        display = progress_display(parse("progress", boolean, progress))
+        folder = None if out is None else RunFolder(as_path(out, "out"))
+        resume = parse("resume", boolean, resume)
+        if resume and folder is None:
+            raise InputError("resume=True needs out=, the run folder to go on with.")
+        self._require_idle("learn")
+
+        def on_iteration(metrics: dict[str, Any]) -> bool:
+            answers = [each(self, metrics) for each in callbacks]
+            return not any(answer is False or answer is np.False_ for answer in answers)
+
+        self._is_learning = True
+        try:
+            learning.learn(self._session, steps, on_iteration, display, folder, resume)
+        finally:
+            self._is_learning = False
+        state = self._session.state
+        return Result(
+            state.steps, state.episodes.mean_return, copy.deepcopy(self._session.recorder.account)
+        )
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """Return `(action, state)` for one raw observation, or for a batch of them, as SB3 does.
+
+        An MLP has no memory: it ignores `state` and `episode_start`, and returns None as its
+        state. `action_masks` is the environment's mask, or one for each observation of a batch.
+        """
+        rng = None if deterministic else self._rng
+        return self._session.state.policy.predict(observation, action_masks, rng), None
+
+    def evaluate(
+        self,
+        episodes: int = 10,
+        *,
+        env: Any = None,
+        stochastic: bool = False,
+        seed: int = 0,
+        **settings: Any,
+    ) -> Evaluation:
+        """Play whole episodes, and return their `mean_return`, `std_return` and `episodes`.
+
+        Args:
+            env: By default a new copy of the agent's own. For a loaded policy, that imports
+                what the file names.
+            stochastic: Sample actions instead of taking the likeliest.
+            seed: Seeds the environment, and the sampling.
+            **settings: `env_kwargs` or `max_episode_steps`, in place of those of training.
+        """
+        episodes, seed = parse("episodes", count(), episodes), parse("seed", count(0), seed)
+        session = self._session
+        if unknown := set(settings) - {"env_kwargs", "max_episode_steps"}:
+            raise InputError(f"evaluate has no argument {brief(min(unknown))}.")
+        request = Request(env, None, None, parse_settings(settings))
+        chosen = request.loading(session.setup.config(None), stored_name(request), False).settings()
+        if env is None and "env_kwargs" not in settings:
+            chosen = dataclasses.replace(chosen, env_kwargs=session.setup.settings.env_kwargs)
+        source = EnvSource.of(session.setup.source.env if env is None else env, chosen)
+        if source.is_instance and source.env is session.setup.source.env:
+            session.restart_episodes()
+        index = chosen.n_envs if session.is_open else 0  # An env_index that is not in use.
+        with contextlib.closing(open_batch(source, range(index, index + 1))) as batch:
+            require_fit("The environment does not fit the policy", session.state, batch.info)
+            cap = max(evaluation.MAX_EPISODE_STEPS, chosen.max_episode_steps or 0)
+            return evaluation.evaluate(session.state.policy, batch, episodes, stochastic, seed, cap)
+
+    def env_method(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Call a method of every environment, in workers too, and return the results in order."""
+        return self._session.collector().call(name, args, kwargs)
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy, with its normalisers and settings, as a safetensors file."""
+        file = as_path(path, "path")
+        if file.is_dir():
+            raise InputError(
+                f"{file} is a folder. Name a file, such as {file / 'policy.safetensors'}."
+            )
+        write_saved(file, self._session.saved(checkpoint=False))
+
+    def close(self) -> None:
+        """Close the environments that the agent made. A later `learn` makes them again."""
+        self._require_idle("close")
+        self._session.close()
+
+    def _require_idle(self, method: str) -> None:
+        if self._is_learning:
+            raise InputError(
+                f"{method} cannot be called while the agent is learning. A callback stops training by returning False."
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _listed(callback: Callback | Sequence[Callback] | None) -> list[Callback]:
+    callbacks = (
+        [] if callback is None else callback if isinstance(callback, list | tuple) else [callback]
+    )
+    for each in callbacks:
+        if not callable(each):
+            raise InputError(
+                f"callback={brief(each)} must be a function f(agent, metrics), or a list of them."
+            )
+    return list(callbacks)  # type: ignore[arg-type]
+
+
+def _signature_with_settings() -> inspect.Signature:
+    """For `help(PPO)`, and for completion in notebooks."""
+    *named, _ = inspect.signature(PPO.__init__).parameters.values()
+    defaults = to_plain(Settings())
+    settings = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name])
+        for name in FIELDS
+    ]
+    return inspect.Signature([*named, *settings])
+
+
+PPO.__init__.__signature__ = _signature_with_settings()  # type: ignore[attr-defined]

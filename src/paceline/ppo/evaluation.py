@@ -1,0 +1,111 @@
+"""Play whole episodes with a frozen policy."""
+
+import math
+import statistics
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from paceline.envs.transitions import RUNNING, EnvBatch, Transitions
+from paceline.ppo.collector import check_transitions
+from paceline.ppo.policy import Policy
+from paceline.ppo.streams import Purpose, env_seeds, stream
+from paceline.timing.recorder import Recorder
+
+MAX_EPISODE_STEPS = 100_000
+_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Raw returns of whole episodes. `std_return` is their population standard deviation."""
+
+    mean_return: float
+    std_return: float
+    episodes: int
+    mean_length: float
+    returns: tuple[float, ...]
+
+
+class _Tally:
+    """Each environment owes a fixed share, since the first episodes to end are the short ones."""
+
+    def __init__(self, episodes: int, n_envs: int) -> None:
+        self.owed = [(episodes + n_envs - 1 - env) // n_envs for env in range(n_envs)]
+        self.finished: list[tuple[float, int]] = []
+        self.returns, self.lengths = [0.0] * n_envs, [0] * n_envs
+
+    def add(self, transitions: Transitions, row: int) -> None:
+        for env in range(len(self.owed)):
+            self.returns[env] += float(transitions.rewards[row, env])
+            self.lengths[env] += int(transitions.valid[row, env])
+            if transitions.outcomes[row, env] != RUNNING:
+                self.finish(env)
+
+    def finish(self, env: int) -> None:
+        if self.owed[env]:
+            self.owed[env] -= 1
+            self.finished.append((self.returns[env], self.lengths[env]))
+        self.returns[env], self.lengths[env] = 0.0, 0
+
+
+def evaluate(
+    policy: Policy, batch: EnvBatch, episodes: int, stochastic: bool, seed: int, cap: int
+) -> Evaluation:
+    """An episode that has not ended after `cap` steps is cut off there, with a warning."""
+    n_envs = batch.info.n_envs
+    tally = _Tally(episodes, n_envs)
+    rng = stream(seed, Purpose.PREDICT) if stochastic else None
+    restarts = 0
+    while any(tally.owed):
+        seeds = env_seeds(seed, Purpose.EVALUATION, restarts, range(n_envs))
+        _play(policy, batch, batch.start(policy.plan, seeds, 0), tally, rng, cap)
+        for env in range(n_envs):
+            if tally.lengths[env] >= cap:
+                warnings.warn(
+                    f"An episode had not ended after {cap:,} steps, and was cut off there. "
+                    "Set max_episode_steps to choose the limit.",
+                    stacklevel=4,
+                )
+                tally.finish(env)
+            tally.returns[env], tally.lengths[env] = 0.0, 0
+        restarts += 1
+    returns, lengths = zip(*tally.finished, strict=True)
+    mean_length = statistics.fmean(lengths)
+    return Evaluation(
+        statistics.fmean(returns), statistics.pstdev(returns), episodes, mean_length, returns
+    )
+
+
+def _play(
+    policy: Policy,
+    batch: EnvBatch,
+    into: Transitions,
+    tally: _Tally,
+    rng: np.random.Generator | None,
+    cap: int,
+) -> None:
+    """Step until no episode is owed, or one reaches `cap`."""
+    plan = policy.plan
+    controls = np.zeros((batch.info.n_envs, plan.actions.size))
+
+    def is_over() -> bool:
+        return not any(tally.owed) or max(tally.lengths) >= cap
+
+    def act(row: int) -> bool:
+        if row:
+            tally.add(into, row - 1)
+        masks = None if into.masks[row].all() else into.masks[row]
+        is_stuck = masks is not None and any(map(plan.actions.without_legal_action, masks))
+        if is_over() or is_stuck or not np.isfinite(into.observations[row]).all():
+            return True
+        controls[:] = policy.decide(into.observations[row], masks, rng)
+        return False
+
+    while not is_over():
+        into = into.following(plan, _ROWS)
+        rows = batch.run(into, act, controls, into.rewards.size, Recorder(), lambda _: math.inf)
+        check_transitions(into.first(rows), plan, batch)
+        if rows == _ROWS:
+            tally.add(into, rows - 1)

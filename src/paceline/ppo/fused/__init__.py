@@ -1,0 +1,1 @@
+"""The fused learner and actor: MLPs on the CPU, compiled with Numba."""

@@ -1,0 +1,161 @@
+"""Fused acting: normalise, run the actor, sample and clip, in one compiled call a step.
+
+Each environment's row is computed alone, so its bits do not depend on how many others there are.
+"""
+
+import functools
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy import float32
+
+from paceline.envs.actions import Controls
+from paceline.ppo.fused.activations import CODES, HALF, ZERO, activate, clamp
+from paceline.ppo.fused.buffers import aligned_zeros, round_up
+from paceline.ppo.fused.elementary import exp, log
+from paceline.ppo.fused.loss import HALF_LOG_TWO_PI, ILLEGAL
+from paceline.ppo.fused.simd import STRIP, Pointer, add_each, at, product_tile
+from paceline.ppo.jit import helper, kernel
+from paceline.ppo.network import Floats
+from paceline.ppo.policy import Policy
+from paceline.ppo.protocols import Rollout
+
+Array = Any
+
+# `shape` is an int64 vector: these four, then each layer's padded width, then each head's size.
+_N_LAYERS, _ACTIVATION, _WIDEST, _N_LOGITS, _WIDTHS = range(5)
+_strip = product_tile(1, STRIP, add_each)
+
+
+class FusedActor:
+    """An `Actor` for MLPs."""
+
+    def __init__(self) -> None:
+        self._act = act.unchecked()
+
+    def bind(self, policy: Policy, rollout: Rollout, controls: Controls) -> Callable[[int], int]:
+        architecture = policy.architecture
+        widths = [round_up(n, STRIP) for n in architecture.actor[1:]]
+        widest = round_up(max(architecture.actor), STRIP)
+        head = (len(widths), CODES[architecture.activation], widest, sum(architecture.heads))
+        return functools.partial(
+            self._act,
+            np.array([*head, *widths, *architecture.heads], np.int64),
+            _pack(policy, widths, widest),
+            policy.plan.actions.bounds,
+            rollout.transitions.observations,
+            rollout.transitions.masks,
+            rollout.actions,
+            rollout.log_probs,
+            controls,
+        )
+
+
+def _pack(policy: Policy, widths: list[int], widest: int) -> Floats:
+    """Lay out all that `act` reads in the order in which it reads it, after its work space.
+
+    Each layer is its bias, then its weights as [strip, input, STRIP]. Padding is zero.
+    """
+    shift, scale, limit = policy.scaling
+    parts = [np.zeros(3 * widest), _padded(shift, widest), _padded(scale, widest)]
+    parts.append(np.full(STRIP, limit))
+    for layer, (n_in, n_out) in enumerate(pairwise([len(shift), *widths])):
+        weight = _padded(policy.weights[f"actor.{layer}.weight"], n_out, n_in)
+        parts.append(_padded(policy.weights[f"actor.{layer}.bias"], n_out))
+        parts.append(weight.reshape(-1, STRIP, n_in).transpose(0, 2, 1).ravel())
+    parts.append(policy.weights["log_std"])
+    return np.concatenate(parts, out=aligned_zeros(sum(map(len, parts))))
+
+
+def _padded(array: Floats, *shape: int) -> Any:
+    padded = np.zeros(shape, np.float32)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
+
+
+@helper
+def _sample_head(
+    logits: Pointer, mask: Array, first: int, size: int, draw: float32
+) -> tuple[int, float32]:
+    """Choose by inverting the cumulative probabilities. The choice is -1 if none is possible."""
+    peak = ILLEGAL
+    for option in range(first, first + size):
+        if mask[option] and logits[option] > peak:
+            peak = logits[option]
+    total = ZERO
+    for option in range(first, first + size):
+        if mask[option]:
+            total += exp(logits[option] - peak)
+    choice, remaining = -1, draw * total
+    for option in range(first, first + size):
+        weight = exp(logits[option] - peak) if mask[option] else ZERO
+        if weight > ZERO:
+            choice, remaining = option, remaining - weight
+            if remaining < ZERO:
+                break
+    if choice < 0 or not np.isfinite(total):
+        return -1, ZERO
+    return choice - first, logits[choice] - peak - log(total)
+
+
+@kernel(
+    "i8(i8[::1], f4[::1], f8[:, ::1], f4[:, :, ::1], b1[:, :, ::1], f4[:, :, ::1], f4[:, ::1],"
+    " f8[:, ::1], i8)"
+)
+def act(
+    shape: Array,
+    packed: Array,
+    bounds: Array,
+    observations: Array,
+    masks: Array,
+    actions: Array,
+    log_probs: Array,
+    controls: Array,
+    row: int,
+) -> int:
+    """See `Actor.bind`."""
+    n_layers, widest, n_inputs = shape[_N_LAYERS], shape[_WIDEST], observations.shape[2]
+    n_heads = len(shape) - _WIDTHS - n_layers
+    slopes, shift, scale = at(packed, 2 * widest), at(packed, 3 * widest), at(packed, 4 * widest)
+    limit = packed[5 * widest]
+    for env in range(observations.shape[1]):
+        x, y, parameters = at(packed, 0), at(packed, widest), at(packed, 5 * widest + STRIP)
+        finite = True
+        for i in range(n_inputs):
+            finite &= np.isfinite(observations[row, env, i])
+            x[i] = clamp((observations[row, env, i] - shift[i]) * scale[i], -limit, limit)
+        if not finite:
+            return env + 1
+
+        n_in = n_inputs
+        for layer in range(n_layers):
+            n_out = shape[_WIDTHS + layer]
+            for unit in range(0, n_out, STRIP):
+                weights = at(parameters, n_out + unit * n_in)
+                _strip(at(y, unit), at(parameters, unit), x, 0, 1, weights, n_in)
+            if layer < n_layers - 1:
+                activate(shape[_ACTIVATION], y, slopes, n_out)
+            x, y, parameters, n_in = y, x, at(parameters, n_out * (n_in + 1)), n_out
+
+        log_prob, first = ZERO, np.int64(0)
+        for head in range(n_heads):
+            size = shape[_WIDTHS + n_layers + head]
+            choice, log_p = _sample_head(x, masks[row, env], first, size, actions[row, env, head])
+            if choice < 0:
+                return env + 1
+            actions[row, env, head] = controls[env, head] = choice
+            log_prob, first = log_prob + log_p, first + size
+        for dimension in range(bounds.shape[1]):
+            log_std, noise = parameters[dimension], actions[row, env, n_heads + dimension]
+            sample = x[shape[_N_LOGITS] + dimension] + exp(log_std) * noise
+            if not np.isfinite(sample):
+                return env + 1
+            actions[row, env, n_heads + dimension] = sample
+            controls[env, n_heads + dimension] = min(
+                max(sample, bounds[0, dimension]), bounds[1, dimension]
+            )
+            log_prob -= HALF * noise * noise + log_std + HALF_LOG_TWO_PI
+        log_probs[row, env] = log_prob
+    return 0

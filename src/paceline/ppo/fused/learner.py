@@ -1,0 +1,182 @@
+"""The fused learner: the arrays that the kernels in `update` work on, and the epochs over them."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paceline.base.errors import NonFiniteError
+from paceline.envs.transitions import Pulse
+from paceline.ppo.fused import loss, mlp, update
+from paceline.ppo.fused.activations import CODES
+from paceline.ppo.fused.buffers import CACHE_LINE, aligned_zeros, round_up
+from paceline.ppo.fused.simd import PANEL
+from paceline.ppo.network import Architecture, Floats, Weights
+from paceline.ppo.protocols import Adam, Batch, Update
+from paceline.settings.schedules import Rates
+from paceline.settings.schema import Settings
+
+_CHUNK = 256  # Samples whose weight gradients are summed in one pass.
+_NAMES = {
+    "policy_loss": loss.POLICY_LOSS,
+    "value_loss": loss.VALUE_LOSS,
+    "entropy": loss.ENTROPY,
+    "approx_kl": loss.APPROX_KL,
+    "clip_fraction": loss.CLIP_FRACTION,
+    "grad_norm": loss.GRAD_NORM,
+}
+
+Step = Callable[[NDArray[np.int64], NDArray[np.float64]], int]
+
+
+class FusedLearner:
+    """A `Learner` for MLPs on the CPU. With two threads, the actor and the critic take one each."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        weights: Weights,
+        adam: Adam | None,
+        settings: Settings,
+        threads: int,
+    ) -> None:
+        self._settings, self._threads = settings, threads
+        self._shapes, self._offsets = architecture.shapes, {}
+        end = 0
+        for name, shape in self._shapes.items():
+            # The critic starts on a cache line of its own, which two threads never share.
+            self._offsets[name] = round_up(end, CACHE_LINE) if name == "critic.0.weight" else end
+            end = self._offsets[name] + math.prod(shape)
+        self._store = aligned_zeros(4, round_up(end, CACHE_LINE))
+        self._controls = np.zeros(loss.N_CONTROLS)
+        self._put(update.PARAMETERS, weights)
+        if adam is not None:
+            self._put(update.FIRST_MOMENT, adam.first_moments)
+            self._put(update.SECOND_MOMENT, adam.second_moments)
+            self._controls[loss.ADAM_STEPS] = adam.steps
+        self._heads = np.array(architecture.heads, np.int64)
+        n_targets = loss.N_TARGETS + len(architecture.heads) + architecture.actor[-1]
+        self._n_columns = architecture.actor[0] + n_targets
+        scratch_size = loss.scratch_size(n_targets, len(architecture.heads))
+        self._actor = self._network("actor", architecture, scratch_size)
+        self._critic = self._network("critic", architecture, scratch_size)
+
+    def _network(
+        self, name: str, architecture: Architecture, scratch_size: int
+    ) -> tuple[Any, Floats, Floats]:
+        offset = self._offsets[f"{name}.0.weight"]
+        layers, panel_size = mlp.lay_out(
+            getattr(architecture, name), CODES[architecture.activation], offset
+        )
+        work = aligned_zeros(math.ceil(min(self._settings.batch_size, _CHUNK) / PANEL), panel_size)
+        work[:, mlp.ONES : mlp.ONES + PANEL] = 1
+        return layers, work, aligned_zeros(scratch_size)
+
+    def _views(self, row: int) -> Weights:
+        return {
+            name: self._store[row, offset : offset + math.prod(self._shapes[name])].reshape(
+                self._shapes[name]
+            )
+            for name, offset in self._offsets.items()
+        }
+
+    def _put(self, row: int, weights: Weights) -> None:
+        for name, view in self._views(row).items():
+            view[...] = weights[name]
+
+    def _get(self, row: int) -> Weights:
+        return {name: view.copy() for name, view in self._views(row).items()}
+
+    def values(self, inputs: Floats) -> Floats:
+        layers, work, _ = self._critic
+        inputs = np.ascontiguousarray(inputs, np.float32).reshape(len(inputs), layers[0, mlp.N_IN])
+        values = np.empty(len(inputs), np.float32)
+        update.predict_values(
+            layers, work, self._store, inputs, np.arange(len(inputs), dtype=np.int64), values
+        )
+        return values
+
+    def update(self, batch: Batch, rates: Rates, rng: np.random.Generator, pulse: Pulse) -> Update:
+        size, batch_size = len(batch.inputs), self._settings.batch_size
+        samples = np.empty((size, self._n_columns), np.float32)
+        np.concatenate([each.reshape(size, -1) for each in batch], axis=1, out=samples)
+        self._set_controls(rates)
+        epochs, durations, status, next_pulse = [], [], update.STEPPED, 0.0
+        with self._stepping(samples) as step:
+            while len(epochs) < self._settings.n_epochs and status == update.STEPPED:
+                order = rng.permutation(size).astype(np.int64, copy=False)
+                losses = np.zeros((math.ceil(size / batch_size), loss.N_LOSSES))
+                start = perf_counter()
+                for index, row in enumerate(losses):
+                    status = step(order[index * batch_size : (index + 1) * batch_size], row)
+                    end = perf_counter()
+                    durations.append(end - start)
+                    start = end
+                    if status != update.STEPPED:
+                        break
+                    if end >= next_pulse:
+                        next_pulse, start = pulse(size), perf_counter()
+                epochs.append(losses[: index + 1])
+        if status == update.NOT_FINITE:
+            raise NonFiniteError(_what_diverged(epochs[-1][-1]))
+        means = np.concatenate(epochs).mean(axis=0)
+        means[loss.APPROX_KL] = epochs[-1][:, loss.APPROX_KL].mean()  # As SB3 reports it.
+        moments = (self._get(update.FIRST_MOMENT), self._get(update.SECOND_MOMENT))
+        return Update(
+            self._get(update.PARAMETERS),
+            Adam(*moments, int(self._controls[loss.ADAM_STEPS])),
+            {name: float(means[column]) for name, column in _NAMES.items()},
+            durations,
+        )
+
+    def _set_controls(self, rates: Rates) -> None:
+        settings, controls = self._settings, self._controls
+        controls[loss.LEARNING_RATE] = rates.learning_rate
+        controls[loss.CLIP_RANGE] = rates.clip_range
+        controls[loss.CLIP_RANGE_VF] = (
+            np.inf if rates.clip_range_vf is None else rates.clip_range_vf
+        )
+        controls[loss.PESSIMISTIC_VF] = settings.vf_clip_loss == "max"
+        controls[loss.NORMALIZE_ADVANTAGE] = settings.normalize_advantage
+        controls[loss.ENT_COEF] = rates.ent_coef
+        controls[loss.VF_COEF] = settings.vf_coef
+        controls[loss.MAX_GRAD_NORM] = settings.max_grad_norm
+        controls[loss.MAX_KL] = np.inf if settings.target_kl is None else 1.5 * settings.target_kl
+        self._store[update.GRADIENT] = 0  # An update that stopped early left its last one here.
+
+    @contextlib.contextmanager
+    def _stepping(self, samples: Floats) -> Iterator[Step]:
+        """Yield `step(picks, losses)`, which trains on one minibatch."""
+        shared = (self._store, self._heads, samples, self._controls)
+        if self._threads == 1:
+            yield functools.partial(
+                update.train_minibatch.unchecked(), *self._actor, *self._critic, *shared
+            )
+            return
+        with ThreadPoolExecutor(1, "paceline-critic") as second_thread:
+
+            def step(picks: NDArray[np.int64], losses: NDArray[np.float64]) -> int:
+                critic = second_thread.submit(
+                    update.differentiate, False, *self._critic, *shared, picks, losses
+                )
+                update.differentiate(True, *self._actor, *shared, picks, losses)
+                critic.result()
+                return int(update.descend(self._store, self._controls, losses))
+
+            yield step
+
+
+def _what_diverged(losses: NDArray[np.float64]) -> str:
+    names = {
+        loss.VALUE_LOSS: "value loss",
+        loss.POLICY_LOSS: "policy loss",
+        loss.GRAD_NORM: "loss's gradient",
+    }
+    column = next((each for each in names if not np.isfinite(losses[each])), loss.GRAD_NORM)
+    return f"the {names[column]} is {losses[column]}"

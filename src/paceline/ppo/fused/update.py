@@ -1,0 +1,206 @@
+"""The learner's kernels: gradients, clipping and Adam for one minibatch.
+
+They share these arguments:
+
+    store     [4, n] float32: the parameters, their gradient and Adam's two moments
+    layers    a network's table (see `mlp`)
+    work      [panels, panel size] float32, a network's own
+    scratch   float32 rows for the loss (see `loss`), a network's own
+    samples   [n, columns] float32: observation, return, value, advantage, log-probability,
+              actions, mask
+    picks     the rows of `samples` that make up this minibatch
+    controls  float64 settings, and `losses` float64 results, both indexed as in `loss`
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import float32
+
+from paceline.ppo.fused import loss, mlp
+from paceline.ppo.fused.activations import ONE, ZERO
+from paceline.ppo.fused.simd import PANEL, Pointer, at
+from paceline.ppo.jit import helper, kernel
+
+Array = Any
+
+PARAMETERS, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = range(4)
+STEPPED, KL_EXCEEDED, NOT_FINITE = range(3)
+
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-5
+# The moments of a dead unit decay towards denormals, which some CPUs take 100 cycles over.
+_NEGLIGIBLE = float32(1e-30)
+
+_NETWORK = "i8[:, ::1], f4[:, ::1], f4[::1]"
+_MINIBATCH = "f4[:, ::1], i8[::1], f4[:, ::1], f8[::1], i8[::1], f8[::1]"
+
+
+@helper
+def _gather(
+    rows: Pointer, count: int, source: Pointer, stride: int, picks: Array, first: int
+) -> None:
+    """Transpose `count` columns of the picked samples into rows. Spare lanes repeat the last."""
+    for lane in range(PANEL):
+        sample = at(source, picks[min(first + lane, len(picks) - 1)] * stride)
+        for column in range(count):
+            rows[column * PANEL + lane] = sample[column]
+
+
+@helper
+def _advantage_moments(samples: Array, picks: Array, column: int) -> tuple[float32, float32]:
+    """The shift and the scale that standardise the minibatch's advantages."""
+    mean = spread = 0.0
+    for index in range(len(picks)):
+        mean += samples[picks[index], column]
+    mean /= len(picks)
+    for index in range(len(picks)):
+        deviation = samples[picks[index], column] - mean
+        spread += deviation * deviation
+    return float32(mean), float32(1 / (math.sqrt(spread / (len(picks) - 1)) + 1e-8))
+
+
+@helper
+def _differentiate(
+    is_actor: bool,
+    layers: Array,
+    work: Array,
+    scratch_array: Array,
+    store: Array,
+    heads: Array,
+    samples: Array,
+    controls: Array,
+    picks: Array,
+    losses: Array,
+) -> None:
+    """Add the gradient of one network's part of the loss to the store."""
+    parameters, gradient = at(store, 0), at(store, GRADIENT * store.shape[1])
+    scratch, last = at(scratch_array, 0), len(layers) - 1
+    n_inputs, n_columns, size = layers[0, mlp.N_IN], samples.shape[1], len(picks)
+    n_gaussian = layers[last, mlp.N_OUT]
+    for head in range(len(heads)):
+        n_gaussian -= heads[head]
+    log_std = layers[last, mlp.BIAS] + layers[last, mlp.N_OUT]
+    shift, scale = ZERO, ONE
+    if is_actor and controls[loss.NORMALIZE_ADVANTAGE] > 0 and size > 1:
+        column = n_inputs + (loss.ADVANTAGE - loss.TARGETS) // PANEL
+        shift, scale = _advantage_moments(samples, picks, column)
+    n_targets = n_columns - n_inputs if is_actor else 2
+
+    filled = np.int64(0)
+    for first in range(0, size, PANEL):
+        panel = at(work, filled * work.shape[1])
+        outputs, deltas = at(panel, layers[last, mlp.VALUE]), at(panel, layers[last, mlp.DELTA])
+        _gather(at(panel, layers[0, mlp.INPUT]), n_inputs, at(samples, 0), n_columns, picks, first)
+        _gather(
+            at(scratch, loss.TARGETS), n_targets, at(samples, n_inputs), n_columns, picks, first
+        )
+        for lane in range(PANEL):
+            scratch[loss.SHARE + lane] = ONE / float32(size) if first + lane < size else ZERO
+
+        mlp.forward(layers, parameters, panel)
+        if is_actor:
+            for lane in range(loss.ADVANTAGE, loss.ADVANTAGE + PANEL):
+                scratch[lane] = (scratch[lane] - shift) * scale
+            std, std_gradient = at(parameters, log_std), at(gradient, log_std)
+            loss.policy_loss(
+                outputs, deltas, heads, n_gaussian, std, std_gradient, scratch, controls, losses
+            )
+        else:
+            loss.value_loss(outputs, deltas, scratch, controls, losses)
+        mlp.backward(layers, parameters, panel)
+
+        filled += 1
+        if filled == len(work) or first + PANEL >= size:
+            mlp.add_gradients(layers, gradient, at(work, 0), work.shape[1], filled)
+            filled = 0
+
+
+@helper
+def _descend(store: Array, controls: Array, losses: Array) -> int:
+    """Clip the gradient, take a step of Adam, and clear the gradient for the next minibatch."""
+    size = store.shape[1]
+    parameters, gradient = at(store, 0), at(store, GRADIENT * size)
+    first, second = at(store, FIRST_MOMENT * size), at(store, SECOND_MOMENT * size)
+    squares = ZERO
+    for i in range(size):
+        squares += gradient[i] * gradient[i]
+    norm = losses[loss.GRAD_NORM] = math.sqrt(squares)
+    if not math.isfinite(norm + losses[loss.POLICY_LOSS] + losses[loss.VALUE_LOSS]):
+        return NOT_FINITE
+    if losses[loss.APPROX_KL] > controls[loss.MAX_KL]:
+        return KL_EXCEEDED
+
+    controls[loss.ADAM_STEPS] += 1
+    steps = controls[loss.ADAM_STEPS]
+    clip = float32(min(1.0, controls[loss.MAX_GRAD_NORM] / (norm + 1e-6)))
+    rate = float32(controls[loss.LEARNING_RATE] / (1 - _BETA_1**steps))
+    correction = float32(1 / math.sqrt(1 - _BETA_2**steps))
+    for i in range(size):
+        g = gradient[i] * clip
+        m = float32(_BETA_1) * first[i] + float32(1 - _BETA_1) * g
+        v = float32(_BETA_2) * second[i] + float32(1 - _BETA_2) * g * g
+        first[i] = ZERO if abs(m) < _NEGLIGIBLE else m
+        second[i] = ZERO if v < _NEGLIGIBLE else v
+        parameters[i] -= rate * m / (np.sqrt(v) * correction + float32(_EPSILON))
+        gradient[i] = ZERO
+    return STEPPED
+
+
+@kernel(f"i8({_NETWORK}, {_NETWORK}, {_MINIBATCH})", nogil=True)
+def train_minibatch(
+    actor: Array,
+    actor_work: Array,
+    actor_scratch: Array,
+    critic: Array,
+    critic_work: Array,
+    critic_scratch: Array,
+    store: Array,
+    heads: Array,
+    samples: Array,
+    controls: Array,
+    picks: Array,
+    losses: Array,
+) -> int:
+    """Forward, loss, backward, clipping and Adam. The gradient stays if no step was taken."""
+    rest = (store, heads, samples, controls, picks, losses)
+    _differentiate(np.bool_(True), actor, actor_work, actor_scratch, *rest)
+    _differentiate(np.bool_(False), critic, critic_work, critic_scratch, *rest)
+    return _descend(store, controls, losses)
+
+
+@kernel(f"void(b1, {_NETWORK}, {_MINIBATCH})", nogil=True)
+def differentiate(
+    is_actor: bool,
+    layers: Array,
+    work: Array,
+    scratch: Array,
+    store: Array,
+    heads: Array,
+    samples: Array,
+    controls: Array,
+    picks: Array,
+    losses: Array,
+) -> None:
+    """One network's half of `train_minibatch`, for a thread of its own."""
+    _differentiate(is_actor, layers, work, scratch, store, heads, samples, controls, picks, losses)
+
+
+@kernel("i8(f4[:, ::1], f8[::1], f8[::1])", nogil=True)
+def descend(store: Array, controls: Array, losses: Array) -> int:
+    """The end of `train_minibatch`, once both threads are done."""
+    return _descend(store, controls, losses)
+
+
+@kernel("void(i8[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1], i8[::1], f4[::1])", nogil=True)
+def predict_values(
+    critic: Array, work: Array, store: Array, observations: Array, picks: Array, values: Array
+) -> None:
+    """Write the critic's value of each picked observation to `values`."""
+    panel, n_inputs = at(work, 0), critic[0, mlp.N_IN]
+    inputs, outputs = at(panel, critic[0, mlp.INPUT]), at(panel, critic[len(critic) - 1, mlp.VALUE])
+    for first in range(0, len(picks), PANEL):
+        _gather(inputs, n_inputs, at(observations, 0), n_inputs, picks, first)
+        mlp.forward(critic, at(store, 0), panel)
+        for lane in range(min(PANEL, len(picks) - first)):
+            values[first + lane] = outputs[lane]

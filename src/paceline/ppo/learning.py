@@ -1,0 +1,130 @@
+"""One call of `learn`: the run folder, interrupts, callbacks and display around the loop."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from paceline.base.errors import InputError, StorageError
+from paceline.ppo.interrupts import Interrupts
+from paceline.ppo.journal import Journal
+from paceline.ppo.progress import Progress
+from paceline.ppo.session import Session, stored_name
+from paceline.ppo.state import TrainingState
+from paceline.ppo.storage import read_saved
+from paceline.runs.folder import RunFolder
+from paceline.settings.request import DEFAULT_STEPS
+from paceline.settings.schedules import schedule_of
+from paceline.timing.account import mark_timeline
+
+OnIteration = Callable[[dict[str, Any]], bool]
+"""May add to the metrics, and returns False to stop."""
+
+
+def learn(
+    session: Session,
+    steps: int | None,
+    on_iteration: OnIteration,
+    progress: Progress,
+    folder: RunFolder | None,
+    resume: bool,
+) -> None:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(session.recorder.running())
+        stack.enter_context(session.closing_on_error())
+        session.collector()
+        if folder is not None:
+            stack.enter_context(folder.locked())
+            _claim(session, folder, resume)
+        steps = steps or session.request.steps or DEFAULT_STEPS
+        total = steps if resume else session.state.steps + steps
+        if session.state.steps >= total:
+            progress.say(f"The run already has {session.state.steps:,} steps: nothing to do.")
+            return
+        session.total = total
+        stack.callback(progress.end)
+        _Run(session, on_iteration, progress).train(total, folder)
+
+
+def _claim(session: Session, folder: RunFolder, resume: bool) -> None:
+    """Check that the session may write to `folder`, and take over its run if asked to."""
+    if session.journal is not None and session.journal.is_latest_writer_of(folder):
+        return
+    if not resume:
+        folder.require_unused()
+        return
+    config = folder.saved_config()
+    if config is None:
+        return
+    request = session.request.resuming(config, stored_name(session.request))
+    if folder.checkpoint.exists():
+        saved = read_saved(folder.checkpoint)
+        request.resuming(saved.config, stored_name(request))  # config.yaml may have been edited.
+        session.resume(request, saved)
+    elif folder.metrics.exists() and folder.metrics.stat().st_size:
+        raise InputError(
+            f"Cannot resume the run: {folder.checkpoint} is missing. To train its policy further, "
+            "use PPO.load(path, env=...) and a new folder."
+        )
+
+
+class _Run:
+    def __init__(self, session: Session, on_iteration: OnIteration, progress: Progress) -> None:
+        self._session, self._on_iteration, self._progress = session, on_iteration, progress
+        self._journal: Journal | None = None
+        self._interrupts = Interrupts()
+
+    def train(self, total: int, folder: RunFolder | None) -> None:
+        session, progress = self._session, self._progress
+        schedule = schedule_of(session.setup.settings)
+        trainer, learner = session.trainer(progress.say)
+        progress.say(self._introduction(learner))
+        trainer.prepare(session.state)
+        with contextlib.ExitStack() as stack:
+            if folder is not None:
+                stack.enter_context(self._interrupts)
+                self._journal = session.journal = Journal(folder, session.saved(checkpoint=True))
+            stack.push(self._finish)
+            session.recorder.charge("setup")
+            progress.begin(session.state.steps, total, session.state.episodes.mean_return)
+            for state, metrics in trainer.iterate(session.state, total, schedule, progress.pulse):
+                if not self._record(state, metrics):
+                    break
+
+    def _record(self, state: TrainingState, metrics: dict[str, Any]) -> bool:
+        """Keep an iteration's state, with its row of metrics whatever the callbacks do."""
+        session, journal = self._session, self._journal
+        account = session.recorder.account
+        mark_timeline(account)
+        metrics |= {"wall_s": account.wall_s, "steps_per_s": account.steps_per_s}
+        own = dict(metrics)
+        self._interrupts.hold()
+        try:
+            session.state = state
+            self._interrupts.release()
+            goes_on = self._on_iteration(metrics)
+        finally:
+            self._interrupts.hold()
+            if journal is not None:
+                journal.log(own, added={key: metrics[key] for key in metrics if key not in own})
+        self._interrupts.release()
+        if journal is not None and journal.is_due:
+            journal.save(session.saved(checkpoint=True))
+        self._progress.advance(state.steps, state.episodes.mean_return)
+        return goes_on
+
+    def _finish(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        """Save the last whole iteration, unless the disk is what failed."""
+        self._interrupts.hold()
+        self._session.recorder.charge("other")
+        if self._journal is not None and not isinstance(error, StorageError):
+            self._journal.save(self._session.saved(checkpoint=True))
+        if error is None:
+            self._interrupts.release()
+
+    def _introduction(self, learner: str) -> str:
+        setup, steps = self._session.setup, self._session.state.steps
+        n_envs, workers = setup.settings.n_envs, setup.settings.workers
+        envs = f"{n_envs} environment{'s' * (n_envs > 1)}"
+        envs += f" in {workers} worker{'s' * (workers > 1)}" if workers else ""
+        start = f" from step {steps:,}" if steps else ""
+        return f"Training {setup.source.label}{start}: recipe {setup.recipe}, seed {setup.seed}, {envs}, {learner}."

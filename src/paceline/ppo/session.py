@@ -1,0 +1,136 @@
+"""An agent's inside: its state, and its environments while they are open."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from paceline.base.errors import InputError
+from paceline.envs.layout import differences
+from paceline.envs.make import EnvSource
+from paceline.envs.transitions import EnvInfo, Plan
+from paceline.ppo.protocols import Collector
+from paceline.ppo.setup import Setup, open_collector, opens_alike, resolve
+from paceline.ppo.state import TrainingState
+from paceline.ppo.storage import Saved
+from paceline.settings.request import Request, refuse_changes
+from paceline.settings.schedules import schedule_of
+from paceline.timing.account import Account
+from paceline.timing.recorder import Recorder
+
+if TYPE_CHECKING:
+    from paceline.ppo.journal import Journal
+    from paceline.ppo.loop import Trainer
+
+
+def stored_name(request: Request) -> str | None:
+    return None if request.env is None else EnvSource(request.env).stored_name
+
+
+def require_fit(action: str, state: TrainingState, info: EnvInfo) -> None:
+    refuse_changes(action, differences(state.policy.plan.spaces, info.spaces))
+
+
+class Session:
+    def __init__(self, request: Request, saved: Saved | None = None) -> None:
+        """Open the environments, unless this only holds a saved policy."""
+        self.request = request
+        self.recorder = Recorder()
+        self.total: int | None = None
+        """The step count that the latest call of `learn` aimed at."""
+        self.journal: Journal | None = None
+        """Of the run folder that was written last."""
+        self._collector: Collector | None = None
+        self._trainer: tuple[Trainer, str] | None = None
+        if saved is not None and request.env is None:
+            settings = request.settings()
+            source = EnvSource.of(saved.config.env, settings)
+            recipe, seed = request.recipe or "sb3", settings.seed or 0
+            self.setup = Setup(recipe, settings, seed, source, saved.registered_id)
+            self.state = saved.state
+            return
+        if request.env is None:
+            raise InputError(
+                "Name an environment, such as CartPole-v1, or a config file with `env:`."
+            )
+        with self.recorder.running(), self.closing_on_error():
+            if saved is None:
+                schedule_of(request.settings())  # Refuse one that cannot be found, before any work.
+            info = self._open(request).info
+            self.setup = resolve(request, info)
+            if saved is None:
+                self.state = TrainingState.initial(
+                    Plan(info.spaces), self.setup.settings, self.setup.seed
+                )
+            else:
+                require_fit("The environment does not fit the policy", saved.state, info)
+                self.state = saved.state
+            self.recorder.charge("setup")
+
+    def _open(self, request: Request) -> Collector:
+        self.close()
+        settings = request.settings()
+        self._collector = open_collector(EnvSource.of(request.env, settings), settings)
+        return self._collector
+
+    @property
+    def is_open(self) -> bool:
+        return self._collector is not None
+
+    def collector(self) -> Collector:
+        """The environments, opened again if they were closed."""
+        if self.request.env is None:
+            raise InputError(
+                "This policy was loaded without an environment. Pass env= to PPO.load."
+            )
+        if self._collector is not None:
+            return self._collector
+        with self.closing_on_error():
+            collector = self._open(self.request)
+            require_fit("The environment has changed", self.state, collector.info)
+            return collector
+
+    def trainer(self, say: Callable[[str], None]) -> "tuple[Trainer, str]":
+        """The trainer, and a few words on its learner."""
+        if self._trainer is None:
+            # Loaded late: these bring Numba, which a policy that only predicts does not need.
+            from paceline.ppo.learners import make_learner
+            from paceline.ppo.loop import Trainer
+
+            settings = self.setup.settings
+            learner, description = make_learner(self.state, settings, say)
+            trainer = Trainer(self.collector(), learner, settings, self.setup.seed, self.recorder)
+            self._trainer = trainer, description
+        return self._trainer
+
+    def restart_episodes(self) -> None:
+        if self._trainer is not None:
+            self._trainer[0].restart_episodes()
+
+    def resume(self, request: Request, saved: Saved) -> None:
+        """Take over a checkpoint. `request` is ours, with the run's settings beneath it."""
+        is_usable = opens_alike(request.settings(), self.setup.settings)
+        info = (self.collector() if is_usable else self._open(request)).info
+        was, now = saved.registered_id, info.registered_id
+        if was and now and was != now:
+            refuse_changes("Cannot resume the run", [f"the environment was {was} and is now {now}"])
+        require_fit("Cannot resume the run", saved.state, info)
+        self.setup = resolve(request, info)
+        self.request, self.state, self._trainer = request, saved.state, None
+        self.recorder.continue_from(saved.account or Account())
+
+    def saved(self, *, checkpoint: bool) -> Saved:
+        account = self.recorder.account if checkpoint else None
+        return Saved(self.setup.config(self.total), self.state, self.setup.registered_id, account)
+
+    def close(self) -> None:
+        collector, self._collector, self._trainer = self._collector, None, None
+        if collector is not None:
+            collector.close()
+
+    @contextlib.contextmanager
+    def closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise

@@ -1,0 +1,1 @@
+"""Collect in worker processes, which meet the learner once a rollout."""

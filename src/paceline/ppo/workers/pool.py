@@ -1,0 +1,137 @@
+"""Spread the environments over workers, and join their rollouts in environment order."""
+
+import math
+import pickle
+import time
+from multiprocessing.connection import wait
+from multiprocessing.util import Finalize
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from paceline.base.errors import InputError, WorkerError
+from paceline.envs.batch import require_alike
+from paceline.envs.make import EnvSource
+from paceline.envs.transitions import EnvInfo, Pulse, Transitions
+from paceline.ppo.policy import Policy
+from paceline.ppo.protocols import Order, Rollout
+from paceline.ppo.workers.handle import Worker
+from paceline.ppo.workers.registry import pack_registrations
+from paceline.timing.recorder import Recorder
+
+_HEARTBEAT_S = 0.2
+_CLOSE_S, _CLOSE_BUSY_S = 10.0, 2.0
+
+
+class WorkerPool:
+    """A `Collector`. Each worker owns a stretch of the environments."""
+
+    def __init__(
+        self, source: EnvSource, n_envs: int, n_workers: int, step_timeout: float | None
+    ) -> None:
+        if source.is_instance:
+            raise InputError(
+                "Workers make their own environments, but env is already made. "
+                "Pass its id or a function that makes one."
+            )
+        if n_workers > n_envs:
+            raise InputError(
+                f"workers={n_workers} needs an environment for each, but n_envs={n_envs}. "
+                f"Set n_envs to {n_workers} or more."
+            )
+        try:
+            packed_source = cloudpickle.dumps(source)
+        except (pickle.PicklingError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"{source.label} cannot be sent to a worker: {error}. Let the function itself "
+                "create what it needs, or use workers=0."
+            ) from None
+        self._timeout = step_timeout or math.inf
+        self._heartbeat_s = min(_HEARTBEAT_S, self._timeout / 4)
+        self._workers: list[Worker] = []
+        self._parts: list[Any] | None = None
+        # At exit, multiprocessing runs its own finalisers and then waits for every child.
+        self._finalize = Finalize(self, _end_all, (self._workers,), exitpriority=10)
+        try:
+            for number in range(n_workers):
+                envs = range(n_envs * number // n_workers, n_envs * (number + 1) // n_workers)
+                self._workers.append(Worker(number, envs, self._heartbeat_s))
+            registrations = pack_registrations()
+            for worker in self._workers:
+                worker.command("open", packed_source, registrations, worker.envs)
+            infos: list[EnvInfo] = self._results()
+            for worker, info in zip(self._workers, infos, strict=True):
+                require_alike(infos[0].spaces, info.spaces, worker.envs.start)
+        except BaseException:
+            self.close()
+            raise
+        self.info = infos[0]._replace(n_envs=n_envs)
+
+    def start(self, policy: Policy, seed: int, iteration: int, steps: int) -> None:
+        for worker in self._workers:
+            worker.cancel()
+        self._results(timed=True)
+        self._parts = None
+        self._command("load")
+        self._results()
+        self._command("start", policy, seed, iteration, steps)
+        self._results(timed=True)
+
+    def request(self, order: Order) -> None:
+        rows = min(order.rows, -(-order.max_steps // self.info.n_envs))
+        for worker in self._workers:
+            worker.command("collect", order._replace(max_steps=rows * len(worker.envs)))
+
+    def receive(self, recorder: Recorder, pulse: Pulse) -> Rollout:
+        recorder.charge("other")
+        try:
+            parts, self._parts = self._parts or self._results(pulse, timed=True), None
+        finally:
+            recorder.charge("wait")
+        rollouts: list[Rollout] = [rollout for rollout, _ in parts]
+        for _, lanes in parts:
+            recorder.add_lanes(lanes)
+        return Rollout(
+            Transitions.side_by_side([each.transitions for each in rollouts]),
+            np.concatenate([each.actions for each in rollouts], axis=1),
+            np.concatenate([each.log_probs for each in rollouts], axis=1),
+        )
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        if any(worker.is_busy for worker in self._workers):  # An overlapped rollout ends first.
+            self._parts = self._results(timed=True)
+        self._command("call", name, args, kwargs)
+        return [each for results in self._results() for each in results]
+
+    def _command(self, *message: Any) -> None:
+        for worker in self._workers:
+            worker.command(*message)
+
+    def _results(self, pulse: Pulse | None = None, *, timed: bool = False) -> list[Any]:
+        """Wait for every worker's answer. `timed` applies the step timeout."""
+        next_pulse = 0.0
+        while busy := [worker for worker in self._workers if worker.is_busy]:
+            wait([worker.connection for worker in busy], self._heartbeat_s)
+            for worker in busy:
+                worker.read()
+                silence = time.monotonic() - worker.heard_at - self._heartbeat_s
+                if timed and worker.is_busy and silence > self._timeout:
+                    raise WorkerError(
+                        f"Training stopped: {worker} hung. A step or a reset took more than "
+                        f"step_timeout={self._timeout:g} s."
+                    )
+            if pulse is not None and time.perf_counter() >= next_pulse:
+                next_pulse = pulse(sum(worker.steps for worker in self._workers))
+        return [worker.result for worker in self._workers]
+
+    def close(self) -> None:
+        self._finalize()
+
+
+def _end_all(workers: list[Worker]) -> None:
+    now = time.monotonic()
+    for worker in workers:
+        worker.ask_to_close()
+    for worker in workers:
+        worker.end(now + (_CLOSE_BUSY_S if worker.is_busy else _CLOSE_S))

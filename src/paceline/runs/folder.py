@@ -1,0 +1,110 @@
+"""A run folder: its files' names, and the lock that gives it one writer."""
+
+import contextlib
+import itertools
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from paceline.base.errors import InputError, brief
+from paceline.base.files import remove_drafts, writing
+from paceline.base.text import cannot_read
+from paceline.settings.config import Config, read_config
+
+
+def as_path(value: object, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
+        raise InputError(f"{name}={brief(value)} is not valid: it must be a path.")
+    path = Path(os.path.expanduser(value))  # noqa: PTH111  (Path's raises on an unknown user.)
+    try:
+        path.exists()
+    except OSError as error:  # The name is too long, or a folder on the way is closed to us.
+        raise cannot_read(path, error) from None
+    return path
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        home = path.absolute()  # An environment may change the working directory.
+        self.config = home / "config.yaml"
+        self.metrics = home / "metrics.jsonl"
+        self.profile = home / "profile.json"
+        self.policy = home / "policy.safetensors"
+        self.checkpoint = home / "checkpoint.safetensors"
+        self._lock = home / ".lock"
+        self._files = (self.config, self.metrics, self.profile, self.policy, self.checkpoint)
+
+    @classmethod
+    def create_under(cls, parent: Path, label: str) -> "RunFolder":
+        """Make a new folder named after `label` and the time."""
+        slug = re.sub(r"[^\w.-]+", "-", label).strip("-.")[-50:] or "run"
+        name = f"{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
+        with writing(parent):
+            parent.mkdir(parents=True, exist_ok=True)
+            for number in itertools.count(1):
+                path = parent / (name if number == 1 else f"{name}-{number}")
+                with contextlib.suppress(FileExistsError):  # Another run started in this second.
+                    path.mkdir()
+                    break
+        return cls(path)
+
+    def holds_files(self) -> bool:
+        return any(os.path.lexists(path) for path in self._files)
+
+    def remove_if_unused(self) -> None:
+        """Take back a folder that `create_under` made, if the run never began."""
+        if {each.name for each in self.path.iterdir()} <= {self._lock.name}:
+            self._lock.unlink(missing_ok=True)
+            self.path.rmdir()
+
+    def require_unused(self) -> None:
+        if self.holds_files():
+            raise InputError(
+                f"{self.path} already holds a run. Go on with it (--resume, or resume=True), "
+                "or choose another folder."
+            )
+
+    def require_run(self) -> None:
+        if not self.holds_files():
+            runs = sorted(path.parent for path in self.path.glob("*/config.yaml"))
+            hint = f" It holds runs, such as {runs[-1]}." if runs else ""
+            raise InputError(f"{self.path} is not a run folder.{hint}")
+
+    def saved_config(self) -> Config | None:
+        """The config of the run here, or None if there is no run."""
+        if not self.holds_files():
+            return None
+        config = read_config(self.config)
+        if not config.is_record:
+            raise InputError(
+                f"{self.config} was not written by a run, or is cut off, so there is nothing to "
+                "resume. Choose another folder."
+            )
+        return config
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder and hold its lock, which the system frees if this process dies."""
+        import filelock  # Loaded late: only a writer needs it.
+
+        if any(each.exists() and not each.is_dir() for each in (self.path, *self.path.parents)):
+            raise InputError(f"{self.path} cannot be a run folder: a file is in the way.")
+        lock = filelock.FileLock(self._lock)
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                raise InputError(
+                    f"Another process is writing the run in {self.path}. "
+                    "Stop it, or choose another folder."
+                ) from None
+        try:
+            for path in self._files:
+                remove_drafts(path)
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,38 @@
+"""`profile.json`: the time account."""
+
+from pathlib import Path
+
+import msgspec
+
+from paceline.base.files import write_atomically
+from paceline.base.formats import check_version, damaged
+from paceline.base.text import read_text
+from paceline.timing.account import Account
+
+FORMAT_VERSION = 1
+MAX_BYTES = 64 * 1024 * 1024
+
+
+class _Versioned(msgspec.Struct):
+    format_version: object = None
+
+
+class _Stored(msgspec.Struct):
+    account: Account
+
+
+def write_profile(path: Path, account: Account) -> None:
+    """The summary is there for other programs. Only `account` is read back."""
+    data = {"format_version": FORMAT_VERSION, **account.to_dict(), "account": account}
+    write_atomically(path, msgspec.json.encode(data) + b"\n")
+
+
+def read_profile(path: Path) -> Account:
+    text = read_text(path, MAX_BYTES)
+    try:
+        check_version(
+            path, msgspec.json.decode(text, type=_Versioned).format_version, FORMAT_VERSION
+        )
+        return msgspec.json.decode(text, type=_Stored).account
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise damaged(path, error) from None

@@ -1,0 +1,44 @@
+"""The container of policies and checkpoints: a safetensors file with text beside the arrays."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from paceline.base.errors import InputError
+from paceline.base.files import write_atomically
+from paceline.base.formats import check_version, damaged
+from paceline.base.text import cannot_read
+
+FORMAT_VERSION = 1
+Tensors = dict[str, NDArray[Any]]
+
+
+def write_tensors(path: Path, tensors: Tensors, texts: dict[str, str]) -> None:
+    # safetensors saves wrong values for a strided view.
+    contiguous = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
+    metadata = {"format": "paceline", "format_version": str(FORMAT_VERSION), **texts}
+    write_atomically(path, safetensors.numpy.save(contiguous, metadata))
+
+
+def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
+    try:
+        with path.open("rb") as file:
+            if file.read(4) == b"PK\x03\x04":
+                raise InputError(f"{path} is a zip file, as SB3 saves, and not a paceline policy.")
+        with safetensors.safe_open(path, "np") as stored:
+            texts = stored.metadata() or {}
+            if texts.get("format") != "paceline":
+                raise InputError(f"{path} is a safetensors file that paceline did not write.")
+            version = texts.get("format_version", "")
+            check_version(
+                path, int(version[:9]) if version.isdecimal() else version, FORMAT_VERSION
+            )
+            return {name: stored.get_tensor(name) for name in stored.keys()}, texts  # noqa: SIM118
+    except OSError as error:
+        raise cannot_read(path, error) from None
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise damaged(path, error) from None

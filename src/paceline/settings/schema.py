@@ -1,0 +1,157 @@
+"""The one definition of the settings.
+
+It feeds the arguments of `PPO`, the flags of `paceline train`, YAML files and `docs/settings.md`.
+The defaults are SB3's.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from paceline.base.errors import InputError, brief, did_you_mean
+from paceline.settings import references, structures
+from paceline.settings.structures import NetArch, Schedule, or_function
+from paceline.settings.values import Parser, boolean, choice, count, optional, parse, real
+
+_ENVIRONMENT, _ROLLOUTS, _LOSS = "Environment", "Rollouts and updates", "Loss"
+_NETWORK, _COMPUTE = "Network", "Compute"
+_schedule = or_function(choice("constant", "linear"))
+_positive = real(0, above=True)
+
+
+def _setting(default: Any, parser: Parser[Any], group: str, description: str) -> Any:
+    metadata = {"parser": parser, "group": group, "description": description, "default": default}
+    return dataclasses.field(default_factory=lambda: parser(default), metadata=metadata)
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Every setting of a run, parsed and checked."""
+
+    n_envs: int = _setting(1, count(1, 65_536), _ENVIRONMENT,
+        "Copies of the environment.")
+    env_kwargs: dict[str, Any] = _setting(None, structures.keywords, _ENVIRONMENT,
+        "Arguments for making the environment, such as '{g: 9.81}'.")
+    max_episode_steps: int | None = _setting(None, optional(count()), _ENVIRONMENT,
+        "A time limit in simulator steps, in place of a registered environment's own.")
+    frame_skip: int = _setting(1, count(), _ENVIRONMENT,
+        "Simulator steps for each action. Their rewards are summed.")
+    frame_stack: int = _setting(1, count(1, 1024), _ENVIRONMENT,
+        "How many of the latest observations the policy sees.")
+    normalize_obs: bool = _setting(False, boolean, _ENVIRONMENT,
+        "Standardise observations by their running mean and variance, then clip to 10.")
+    normalize_reward: bool = _setting(False, boolean, _ENVIRONMENT,
+        "Divide rewards by the running deviation of the discounted return, then clip to 10.")
+
+    n_steps: int = _setting(2048, count(), _ROLLOUTS,
+        "Steps that each environment takes in a rollout.")
+    batch_size: int = _setting(64, count(), _ROLLOUTS,
+        "Samples in a minibatch.")
+    n_epochs: int = _setting(10, count(), _ROLLOUTS,
+        "Passes over each rollout.")
+    learning_rate: float | Schedule = _setting(3e-4, or_function(real(0)), _ROLLOUTS,
+        "Adam's step size.")
+    lr_schedule: Schedule = _setting("constant", _schedule, _ROLLOUTS,
+        "constant, or linear down to 0.")
+    max_grad_norm: float = _setting(0.5, real(0, above=True, infinite=True), _ROLLOUTS,
+        "A longer gradient is scaled down to this length. inf turns it off.")
+    target_kl: float | None = _setting(None, optional(_positive), _ROLLOUTS,
+        "End an update once a minibatch's approximate KL passes 1.5 times this.")
+    seed: int | None = _setting(None, optional(count(0)), _ROLLOUTS,
+        "Seeds the weights, actions, minibatches and environments. none draws one and records it.")
+
+    gamma: float = _setting(0.99, real(0, 1), _LOSS,
+        "The discount factor.")
+    gae_lambda: float = _setting(0.95, real(0, 1), _LOSS,
+        "The lambda of generalised advantage estimation.")
+    normalize_advantage: bool = _setting(True, boolean, _LOSS,
+        "Standardise the advantages of each minibatch.")
+    clip_range: float | Schedule = _setting(0.2, or_function(_positive), _LOSS,
+        "How far the probability ratio may move from 1.")
+    clip_schedule: Schedule = _setting("constant", _schedule, _LOSS,
+        "constant, or linear down to 0, for clip_range.")
+    clip_range_vf: float | Schedule | None = _setting(None, or_function(optional(_positive)), _LOSS,
+        "How far a value may move from its estimate in the rollout.")
+    vf_clip_loss: str = _setting("clipped", choice("clipped", "max"), _LOSS,
+        "With clip_range_vf: the clipped error alone, as in SB3, or the max of both, as in CleanRL.")
+    ent_coef: float | Schedule = _setting(0.0, or_function(real()), _LOSS,
+        "The weight of the entropy bonus.")
+    ent_schedule: Schedule = _setting("constant", _schedule, _LOSS,
+        "constant, or linear down to 0, for ent_coef.")
+    vf_coef: float = _setting(0.5, real(0), _LOSS,
+        "The weight of the value loss, which is the mean squared error.")
+
+    net_arch: NetArch = _setting("64,64", structures.net_arch, _NETWORK,
+        "Hidden layers: 64,64 for both networks, or '{pi: [64], vf: [128, 128]}'.")
+    activation: str = _setting("tanh", choice("tanh", "relu", "silu", swish="silu"), _NETWORK,
+        "tanh, relu or silu.")
+    log_std_init: float = _setting(0.0, real(-20, 20), _NETWORK,
+        "The first log standard deviation of continuous actions.")
+    ortho_init: bool = _setting(True, boolean, _NETWORK,
+        "Start from orthogonal weights, or else from PyTorch's uniform ones.")
+
+    learner: str = _setting("auto", choice("auto", "fused"), _COMPUTE,
+        "auto or fused. The fused learner trains MLPs on the CPU.")
+    device: str = _setting("auto", choice("auto", "cpu"), _COMPUTE,
+        "auto or cpu.")
+    threads: int | None = _setting("auto", optional(count(), "auto"), _COMPUTE,
+        "Threads for the update, which uses up to 2. auto takes 2 only for a large network.")
+    workers: int = _setting(0, count(0, 1024), _COMPUTE,
+        "Processes to spread the environments over. 0 keeps them in this one.")
+    overlap: bool = _setting(False, boolean, _COMPUTE,
+        "Collect the next rollout in workers during the update, one policy behind.")
+    step_timeout: float | None = _setting(None, optional(_positive), _COMPUTE,
+        "With workers: stop if a step or a reset takes more than this many seconds.")
+# fmt: on
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+
+
+def default_text(name: str) -> str:
+    """A setting's default as one would type it."""
+    return str(FIELDS[name].metadata["default"]).lower()
+
+
+def parse_settings(given: Mapping[str, Any], also_known: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Check each name and value. `also_known` are the caller's own keys, for suggestions."""
+    for name in given:
+        if name not in FIELDS:
+            nearest = did_you_mean(name, [*FIELDS, *also_known])
+            raise InputError(
+                f"There is no setting {brief(name)}."
+                + (nearest or " `paceline train --help` lists them.")
+            )
+    return {name: parse(name, FIELDS[name].metadata["parser"], given[name]) for name in given}
+
+
+def to_plain(settings: Settings) -> dict[str, Any]:
+    """The settings as a file holds them: plain values, with functions by name."""
+    plain = {name: _plain(getattr(settings, name)) for name in FIELDS}
+    pi, vf = map(list, settings.net_arch)
+    plain["net_arch"] = pi if pi == vf else {"pi": pi, "vf": vf}
+    return plain
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if getattr(value, "shape", None) == () and type(value.item()) in (bool, int, float, str):
+        return value.item()
+    if depth < 10 and type(value) is dict and all(type(key) in (str, int) for key in value):
+        return {key: _plain(each, depth + 1) for key, each in value.items()}
+    if depth < 10 and type(value) in (list, tuple) and len(value) <= 1000:
+        return [_plain(each, depth + 1) for each in value]
+    if depth == 0 and callable(value):
+        return references.name_of(value)
+    return references.not_repeatable(type(value).__name__)
+
+
+def holds_not_repeatable(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(holds_not_repeatable, value.values()))
+    if isinstance(value, list):
+        return any(map(holds_not_repeatable, value))
+    return references.is_not_repeatable(value)

@@ -1,0 +1,131 @@
+"""Parsers for single values. Each takes a Python value or the text that a person would type.
+
+A parser raises `Expected` with the rule that the value broke; `parse` adds the name and the value.
+"""
+
+import math
+import numbers
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from paceline.base.errors import InputError, brief, did_you_mean
+
+_T = TypeVar("_T")
+Parser = Callable[[Any], _T]
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
+_SUFFIXES = {"k": 10**3, "m": 10**6, "b": 10**9}
+_MAX_COUNT = 2**63 - 1
+BOOLEANS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
+
+
+class Expected(Exception):  # noqa: N818
+    """What the value should have been, and perhaps a hint that follows."""
+
+    def __init__(self, rule: str, hint: str = "") -> None:
+        self.rule, self.hint = rule, hint
+
+
+def parse(name: str, parser: Parser[_T], value: Any) -> _T:
+    try:
+        return parser(value)
+    except Expected as expected:
+        message = f"{name}={brief(value)} is not valid: it must be {expected.rule}.{expected.hint}"
+        raise InputError(message) from None
+
+
+def _decimal(value: Any) -> Decimal | None:
+    if isinstance(value, bool):
+        return None
+    if isinstance(value, numbers.Integral):
+        return Decimal(int(value))
+    if isinstance(value, numbers.Real):
+        return None if math.isnan(value) else Decimal(float(value))
+    if not isinstance(value, str) or len(value) > 100:
+        return None
+    text = value.strip().lower().replace("_", "").replace("\N{MINUS SIGN}", "-")
+    if text in ("inf", ".inf", "infinity"):
+        return Decimal("inf")
+    if text[-1:] in _SUFFIXES and _NUMBER.fullmatch(text[:-1]):
+        return Decimal(text[:-1]) * _SUFFIXES[text[-1]]
+    return Decimal(text) if _NUMBER.fullmatch(text) else None
+
+
+def count(minimum: int = 1, maximum: int = _MAX_COUNT) -> Parser[int]:
+    """A whole number: `200000`, `200_000`, `2e5` or `200k`."""
+
+    def parser(value: Any) -> int:
+        number = _decimal(value)
+        if number is not None and number > maximum:
+            raise Expected(f"at most {maximum:,}")
+        if number is None or number < minimum or number != number.to_integral_value():
+            raise Expected(f"a whole number, {minimum} or more", _comma_hint(value))
+        return int(number)
+
+    return parser
+
+
+def real(
+    low: float = -math.inf, high: float = math.inf, *, above: bool = False, infinite: bool = False
+) -> Parser[float]:
+    """A number from `low` to `high`; `above` leaves out `low` itself."""
+    if high < math.inf:
+        rule = f"a number from {low:g} to {high:g}"
+    elif low > -math.inf:
+        rule = f"a number above {low:g}" if above else f"a number, {low:g} or more"
+    else:
+        rule = "a finite number"
+
+    def parser(value: Any) -> float:
+        decimal = _decimal(value)
+        number = math.nan if decimal is None else float(decimal)
+        in_range = low <= number <= high and not (above and number == low)
+        if not in_range or (math.isinf(number) and not infinite):
+            raise Expected(rule, _comma_hint(value))
+        return number
+
+    return parser
+
+
+def _comma_hint(value: Any) -> str:
+    ambiguous = isinstance(value, str) and "," in value
+    return " Write numbers without commas, as 0.5 or 200_000." if ambiguous else ""
+
+
+def boolean(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in BOOLEANS:
+        raise Expected("true or false")
+    return BOOLEANS[word]
+
+
+def choice(*options: str, **aliases: str) -> Parser[str]:
+    def parser(value: Any) -> str:
+        word = value.strip().lower() if isinstance(value, str) else ""
+        word = aliases.get(word, word)
+        if word not in options:
+            raise Expected(f"one of {', '.join(options)}", did_you_mean(value, options))
+        return word
+
+    return parser
+
+
+def optional(inner: Parser[_T], word: str = "none") -> Parser[_T | None]:
+    """`None`, which may be typed `none`, `null` or `word`; or else what `inner` takes."""
+
+    def parser(value: Any) -> _T | None:
+        if value is None or (
+            isinstance(value, str) and value.strip().lower() in ("none", "null", word)
+        ):
+            return None
+        try:
+            return inner(value)
+        except Expected as expected:
+            raise Expected(f"{expected.rule}, or {word}", expected.hint) from None
+
+    return parser

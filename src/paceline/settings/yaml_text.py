@@ -1,0 +1,116 @@
+"""YAML as people write it: `1e-4` is a number, and a repeated key is an error."""
+
+import re
+from typing import Any
+
+import yaml
+
+from paceline.base.errors import InputError, brief
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 20
+MAX_VALUES = 20_000
+
+_INT, _FLOAT, _MERGE = (f"tag:yaml.org,2002:{name}" for name in ("int", "float", "merge"))
+_REPLACED = (_INT, _FLOAT, "tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
+# YAML 1.1 reads 1e-4 as text, 010 as 8 and 1:30 as 90. These follow Python instead.
+_INT_PATTERN = re.compile(r"[-+]?\d[\d_]{0,99}$", re.ASCII)
+_FLOAT_PATTERN = re.compile(
+    r"[-+]?((\d[\d_]*(\.[\d_]*)?|\.\d[\d_]*)(e[-+]?\d+)?|\.inf)$|\.nan$", re.ASCII | re.IGNORECASE
+)
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [each for each in resolvers if each[0] not in _REPLACED]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that `_Loader` would read as a number."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+for _class in (_Loader, _Dumper):
+    _class.add_implicit_resolver(_INT, _INT_PATTERN, list("-+0123456789"))
+    _class.add_implicit_resolver(_FLOAT, _FLOAT_PATTERN, list("-+.0123456789"))
+_Loader.add_constructor(_INT, lambda _, node: int(node.value.replace("_", "")))
+
+
+def load_yaml(text: str, source: str) -> Any:
+    """Parse one document. `source` names it in errors."""
+    try:
+        _check_depth(text, source)
+        loader = _Loader(text)
+        node = loader.get_single_node()
+        if node is None:
+            return None
+        _check_tree(node, source)
+        return loader.construct_document(node)  # type: ignore[no-untyped-call]
+    except InputError:
+        raise
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        raise InputError(f"{source} is not valid YAML: {where}{cause}.") from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError) as error:
+        # PyYAML lets the built-in errors out when a tag does not fit its value: `!!int x`.
+        raise InputError(f"{source} is not valid YAML: {' '.join(str(error).split())}.") from None
+
+
+def dump_yaml(data: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
+
+
+def _too_deep(source: str) -> InputError:
+    return InputError(f"{source} is nested more than {MAX_DEPTH} levels deep.")
+
+
+def _too_many(source: str) -> InputError:
+    return InputError(f"{source} holds more than {MAX_VALUES:,} values.")
+
+
+def _check_depth(text: str, source: str) -> None:
+    """Refuse deep nesting before the recursive part of the parser meets it."""
+    depth = 0
+    for number, event in enumerate(yaml.parse(text, _Loader)):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise _too_deep(source)
+        if number > 2 * MAX_VALUES:
+            raise _too_many(source)
+
+
+def _check_tree(root: yaml.Node, source: str) -> None:
+    """Apply the limits with aliases expanded, and refuse repeated keys."""
+    pending, seen = [(root, 0)], 0
+    while pending:
+        node, depth = pending.pop()
+        if depth > MAX_DEPTH:
+            raise _too_deep(source)
+        children = node.value if isinstance(node, yaml.CollectionNode) else []
+        if isinstance(node, yaml.MappingNode):
+            _check_keys([key for key, _ in children], source)
+            children = [each for pair in children for each in pair]
+        seen += len(children)
+        if seen > MAX_VALUES:
+            raise _too_many(source)
+        pending += [(child, depth + 1) for child in children]
+
+
+def _check_keys(keys: list[yaml.Node], source: str) -> None:
+    lines: dict[str, int] = {}
+    for key in keys:
+        if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
+            line = key.start_mark.line + 1
+            if key.value in lines:
+                raise InputError(
+                    f"{source} sets {brief(key.value)} twice, on lines {lines[key.value]} "
+                    f"and {line}. Keep one."
+                )
+            lines[key.value] = line

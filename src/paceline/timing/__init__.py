@@ -1,0 +1,1 @@
+"""Spans and the time account. Only `laps` loads NumPy."""

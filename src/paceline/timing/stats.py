@@ -1,0 +1,92 @@
+"""Summaries of durations that stay the same size however many are added."""
+
+import math
+from typing import Annotated, Any
+
+import msgspec
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
+
+# Bin b holds durations from 2**(b / 16) to 2**((b + 1) / 16) ns, so that its middle is within
+# 2.2% of each. The last bin starts at three days.
+BINS_PER_OCTAVE = 16
+N_BINS = 48 * BINS_PER_OCTAVE
+_Bin = Annotated[int, msgspec.Meta(ge=0, lt=N_BINS)]
+_SERIES_POINTS = 512
+
+
+class Stats(msgspec.Struct):
+    """A total, a count and a histogram."""
+
+    total_s: Seconds = 0.0
+    count: Count = 0
+    max_s: Seconds = 0.0
+    bins: dict[_Bin, Count] = {}
+
+    def add(self, seconds: float) -> None:
+        self.total_s += seconds
+        self.count += 1
+        if seconds > self.max_s:
+            self.max_s = seconds
+        index = int(math.log2(seconds * 1e9) * BINS_PER_OCTAVE) if seconds > 1e-9 else 0
+        index = index if index < N_BINS else N_BINS - 1
+        self.bins[index] = self.bins.get(index, 0) + 1
+
+    def merge(self, other: "Stats") -> None:
+        self.total_s += other.total_s
+        self.count += other.count
+        self.max_s = max(self.max_s, other.max_s)
+        for index, count in list(other.bins.items()):
+            self.bins[index] = self.bins.get(index, 0) + count
+
+    @property
+    def mean_s(self) -> float | None:
+        return self.total_s / self.count if self.count else None
+
+    def percentile(self, percent: float) -> float | None:
+        """The duration that `percent` of them do not exceed, or None if there are none."""
+        if self.count <= 1:
+            return self.mean_s
+        remaining = self.count * percent / 100
+        for index in sorted(self.bins):
+            remaining -= self.bins[index]
+            if remaining <= 0:
+                return min(self.max_s, 1e-9 * math.exp2((index + 0.5) / BINS_PER_OCTAVE))
+        return self.max_s
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "total_s": self.total_s,
+            "count": self.count,
+            "mean_s": self.mean_s,
+            **{f"p{percent}_s": self.percentile(percent) for percent in (50, 90, 99)},
+            "max_s": self.max_s if self.count else None,
+        }
+
+
+class Series(msgspec.Struct):
+    """Durations in their order, thinned: each point is the mean of `stride` of them."""
+
+    stride: Annotated[int, msgspec.Meta(ge=1)] = 1
+    means_s: list[Seconds] = []
+    pending_s: Seconds = 0.0
+    pending: Count = 0
+
+    def extend(self, durations: list[float]) -> None:
+        start = 0
+        while start < len(durations):
+            part = durations[start : start + max(1, self.stride - self.pending)]
+            start += len(part)
+            self.pending_s += sum(part)
+            self.pending += len(part)
+            if self.pending >= self.stride:
+                self._close_point()
+
+    def _close_point(self) -> None:
+        self.means_s.append(self.pending_s / self.pending)
+        self.pending_s, self.pending = 0.0, 0
+        if len(self.means_s) >= _SERIES_POINTS:
+            pairs = zip(self.means_s[::2], self.means_s[1::2], strict=False)
+            self.means_s = [(first + second) / 2 for first, second in pairs]
+            self.stride *= 2

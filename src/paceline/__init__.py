@@ -7,6 +7,8 @@ They load on first use, so importing the package loads neither NumPy nor Numba.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from paceline.base.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from paceline.envs.make import make
     from paceline.envs.rollout import rollout
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
     from paceline.ppo.agent import PPO
     from paceline.timing.spans import span
 
-__version__ = "0.1.0"
 __all__ = ["PPO", "Timer", "make", "rollout", "span"]
 
 _HOMES = {

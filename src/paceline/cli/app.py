@@ -8,8 +8,8 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-import paceline
 from paceline.base.errors import InputError, PacelineError
+from paceline.base.version import __version__
 from paceline.cli import evaluate, report, train
 from paceline.cli.output import complain
 
@@ -18,7 +18,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 app = App(
     name="paceline",
     help="Reinforcement learning at the pace of your environment.",
-    version=paceline.__version__,
+    version=__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",

@@ -26,9 +26,7 @@ def _option(description: str) -> Parameter:
 def train(
     env: Annotated[
         str | None,
-        _option(
-            "A Gymnasium id, module:id, module:function, file.py:function or dm_control/cheetah-run."
-        ),
+        _option("A Gymnasium id, module:id, file.py:function or dm_control/cheetah-run."),
     ] = None,
     /,
     *,
@@ -114,7 +112,8 @@ def _signature_with_settings() -> inspect.Signature:
             group=groups.setdefault(title, Group(title, sort_key=len(groups) + 1)),
             negative=f"--no-{name.replace('_', '-')}" if name in _SWITCHES else (),
         )
-        annotation = Annotated[(bool if name in _SWITCHES else str) | None, flag]
+        kind: Any = bool if name in _SWITCHES else str
+        annotation: Any = Annotated[kind | None, flag]
         parameters.append(
             inspect.Parameter(
                 name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

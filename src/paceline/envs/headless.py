@@ -1,4 +1,4 @@
-"""Choose MuJoCo's renderer where there is no display. MuJoCo reads the choice when it is imported."""
+"""Choose MuJoCo's renderer where there is no display. MuJoCo reads the choice on import."""
 
 import ctypes
 import os

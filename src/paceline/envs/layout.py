@@ -44,9 +44,9 @@ class Leaf(msgspec.Struct, frozen=True, tag="leaf"):
 
     @property
     def is_image(self) -> bool:
-        """Bytes in three dimensions, two of them of 20 or more. A small grid is no image."""
+        """Bytes in three dimensions, or four if stacked, two of them of 20 or more."""
         is_bytes = self.kind == "box" and self.dtype == "uint8"
-        return is_bytes and len(self.shape) == 3 and sorted(self.shape)[1] >= _MIN_IMAGE_SIDE
+        return is_bytes and len(self.shape) in (3, 4) and sorted(self.shape)[-2] >= _MIN_IMAGE_SIDE
 
 
 class Group(msgspec.Struct, frozen=True, tag="group"):
@@ -75,7 +75,9 @@ def _describe(space: Any, role: str, path: KeyPath = ()) -> Node:
         raise InputError(f"The {role} space is nested more than {MAX_DEPTH} levels deep.")
     if isinstance(space, spaces.Dict | spaces.Tuple):
         is_dict = isinstance(space, spaces.Dict)
-        pairs = list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
+        pairs: list[tuple[Any, Any]] = list(
+            space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        )
         for key, _ in pairs:
             if not isinstance(key, str | int):
                 raise InputError(f"{locate(role, path)} has the key {key!r}; use text or integers.")

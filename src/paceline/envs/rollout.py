@@ -33,6 +33,7 @@ from paceline.envs.writers import (
     array_writer,
     bytes_of,
     explain,
+    float_cells,
     tree_writer,
 )
 from paceline.settings.values import boolean, count, optional, parse
@@ -120,7 +121,9 @@ def _roll_single(
     """`function` is the policy if it is a plain one, which is then called without `drive`."""
     node, step, read_mask = log.spaces.observation, env.step, mask_method(env)
     write_action, write_next = log.actions.write, log.next_observations.write
-    rewards, time_step, time_policy = log.rewards.data, log.time_step.data, log.time_policy.data
+    rewards, time_step, time_policy = map(
+        float_cells, (log.rewards, log.time_step, log.time_policy)
+    )
     ended, taken = True, 0
     with located(lambda: where(label, None, taken)):
         for row in range(log.steps):

@@ -21,7 +21,7 @@ from paceline.envs.transitions import (
     Pulse,
     Transitions,
 )
-from paceline.envs.writers import MALFORMED
+from paceline.envs.writers import MALFORMED, float_cells
 from paceline.timing.account import Phase
 from paceline.timing.laps import charge_readings
 from paceline.timing.recorder import Recorder
@@ -62,13 +62,13 @@ class SingleBatch:
     ) -> int:
         plan, n_envs, clock = self._plan, len(self._envs), recorder.clock
         rows = min(len(into.rewards), -(-max_steps // n_envs))
-        # These are indexed by row * n_envs + i. A memoryview takes a float faster than an array.
+        # These are indexed by row * n_envs + i.
         cells = into.observations.shape[0] * n_envs
         write = plan.observations.writer(into.observations.reshape(cells, -1))
-        masks, rewards = into.masks.reshape(cells, plan.actions.n_logits), into.rewards.ravel().data
+        masks, rewards = into.masks.reshape(cells, plan.actions.n_logits), float_cells(into.rewards)
         phases: list[Phase] = ["policy", *_PHASES_OF_A_STEP * n_envs]
         readings = np.zeros((rows, len(phases)))
-        stamps = readings.ravel().data
+        stamps = float_cells(readings)
         members = [
             (i, env.step, plan.actions.reader(controls[i]), self._mask_methods[i] is not None)
             for i, env in enumerate(self._envs)

@@ -184,7 +184,8 @@ def _parse_keys(out_keys: Sequence[Key] | None, time_key: str) -> list[tuple[str
 def _info_writer(keys: list[tuple[str, ...]]) -> Callable[[Info, Any, Any, Any], Info]:
     """Make the function that adds the times. It copies `info`, which the environment may reuse."""
     if all(len(key) == 1 for key in keys):
-        return functools.partial(_with_flat_keys, *(key[0] for key in keys))
+        (step,), (policy,), (reset,) = keys
+        return functools.partial(_with_flat_keys, step, policy, reset)
     return functools.partial(_with_nested_keys, keys)
 
 

@@ -25,7 +25,7 @@ class Trajectory:
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
     next_observations: Any
-    """What the step returned: at an episode's end its last observation, not the next one's first."""
+    """What the step returned: at an episode's end its last observation, not the next's first."""
     valid: NDArray[np.bool_]
     """False for the transition that next-step autoreset makes up after each episode."""
     time_step: NDArray[np.float64]

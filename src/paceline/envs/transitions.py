@@ -37,7 +37,7 @@ class CutOff(NamedTuple):
 
 @dataclass
 class Transitions:
-    """T rows of steps in N environments. Row t + 1 of `observations` follows from row t's action."""
+    """T rows of steps in N environments. Row t + 1 of `observations` follows row t's action."""
 
     observations: NDArray[np.float32]  # [T + 1, N, size]
     masks: NDArray[np.bool_]  # [T + 1, N, n_logits]

@@ -18,6 +18,11 @@ Shape = tuple[int, ...]
 MALFORMED = (LookupError, TypeError, ValueError, OverflowError)
 
 
+def float_cells(array: NDArray[np.float64]) -> Any:
+    """A flat view of a contiguous array, which takes a float faster than the array does."""
+    return array.ravel().data
+
+
 def array_writer(target: NDArray[Any]) -> Writer:
     shape = target.shape[1:]
 

@@ -222,7 +222,8 @@ class PPO:
     def _require_idle(self, method: str) -> None:
         if self._is_learning:
             raise InputError(
-                f"{method} cannot be called while the agent is learning. A callback stops training by returning False."
+                f"{method} cannot be called while the agent is learning. "
+                "A callback stops training by returning False."
             )
 
     def __enter__(self) -> Self:

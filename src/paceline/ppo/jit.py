@@ -9,14 +9,18 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.cpu import CPUTargetOptions
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {
-    # Without "nnan" and "ninf", which would compile the checks for NaN away.
-    "fastmath": {"nsz", "arcp", "contract", "reassoc"},
+    # Fused multiply-add and no more. Even "reassoc" compiles `isfinite` away, as x - x == 0.
+    "fastmath": {"contract"},
     "error_model": "numpy",
 }
+# No kernel allocates. Without reference counts, passing an array costs a third as much.
+if hasattr(CPUTargetOptions, "_nrt"):
+    _OPTIONS["_nrt"] = False
 _compiling = threading.Lock()
 
 

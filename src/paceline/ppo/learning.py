@@ -127,4 +127,5 @@ class _Run:
         envs = f"{n_envs} environment{'s' * (n_envs > 1)}"
         envs += f" in {workers} worker{'s' * (workers > 1)}" if workers else ""
         start = f" from step {steps:,}" if steps else ""
-        return f"Training {setup.source.label}{start}: recipe {setup.recipe}, seed {setup.seed}, {envs}, {learner}."
+        choices = f"recipe {setup.recipe}, seed {setup.seed}, {envs}, {learner}"
+        return f"Training {setup.source.label}{start}: {choices}."

@@ -52,7 +52,7 @@ class Update(NamedTuple):
 
 
 class Actor(Protocol):
-    """Samples actions from a copy of the policy. Each environment's result depends on no other's."""
+    """Samples actions from a copy of the policy. No environment's result depends on another."""
 
     def bind(self, policy: Policy, rollout: Rollout, controls: Controls) -> Callable[[int], int]:
         """Make `act(row)`, which fills that row's actions and log-probabilities, and `controls`.

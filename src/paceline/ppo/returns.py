@@ -45,7 +45,7 @@ def advantages(
     `next_values` is the value of the state that each step led to: 0 after a termination, and that
     of the episode's true last observation after a time limit.
     """
-    backwards = (rewards + gamma * next_values - values)[::-1].copy()
+    backwards: Doubles = (rewards + gamma * next_values - values)[::-1].copy()
     # Going back from step t, its estimate counts only if step t - 1 left the episode running.
     keeps = np.where(np.roll(outcomes, 1, axis=0)[::-1] == RUNNING, gamma * gae_lambda, 0.0)
     scan(backwards, np.ascontiguousarray(keeps), np.zeros(rewards.shape[1]))

@@ -79,7 +79,7 @@ def _restore(header: _Header, settings: Settings, tensors: Tensors) -> TrainingS
         array = tensors.get(name)
         if (
             array is None
-            or (array.shape, array.dtype) != (shape, dtype)
+            or (array.shape, array.dtype) != (shape, np.dtype(dtype))
             or not np.isfinite(array).all()
         ):
             raise ValueError(f"{name} should hold finite {dtype.__name__} of shape {shape}")

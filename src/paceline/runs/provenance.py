@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-import paceline
+from paceline.base.version import __version__
 
 _ALWAYS = ("numpy", "numba", "gymnasium")
 _IF_IMPORTED = ("mujoco", "dm_control", "Box2D", "gym", "stable_baselines3")
@@ -20,7 +20,7 @@ def provenance() -> dict[str, Any]:
     packages = [*_ALWAYS, *(name for name in _IF_IMPORTED if name in sys.modules)]
     return {
         "versions": {
-            "paceline": paceline.__version__,
+            "paceline": __version__,
             "python": platform.python_version(),
             **{name: _version(name) for name in packages},
         },

@@ -10,7 +10,8 @@ _NORMALIZED = {"normalize_obs": True, "normalize_reward": True}
 
 # A default recipe is chosen once the environments are open, so it sets nothing about making them.
 RECIPES: dict[str, dict[str, Any]] = {
-    "default-discrete": {},
+    # Raw rewards make a value gradient that crowds out the policy's when both are clipped together.
+    "default-discrete": {"normalize_reward": True},
     "default-continuous": {**_NORMALIZED},
     "sb3": {},
     "classic": {

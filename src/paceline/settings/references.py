@@ -83,7 +83,8 @@ def _load_file(given: Path) -> ModuleType:
     own_name = found is not None and found.origin == str(path)
     name = path.stem if own_name else f"_paceline_file_{len(_FILES)}"
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
+    assert spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)

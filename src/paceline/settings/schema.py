@@ -75,7 +75,7 @@ class Settings:
     clip_range_vf: float | Schedule | None = _setting(None, or_function(optional(_positive)), _LOSS,
         "How far a value may move from its estimate in the rollout.")
     vf_clip_loss: str = _setting("clipped", choice("clipped", "max"), _LOSS,
-        "With clip_range_vf: the clipped error alone, as in SB3, or the max of both, as in CleanRL.")
+        "With clip_range_vf: the clipped error alone (SB3), or the max of both errors (CleanRL).")
     ent_coef: float | Schedule = _setting(0.0, or_function(real()), _LOSS,
         "The weight of the entropy bonus.")
     ent_schedule: Schedule = _setting("constant", _schedule, _LOSS,

@@ -10,6 +10,7 @@ from paceline.settings.values import Expected, Parser, count
 _T = TypeVar("_T")
 
 MAX_LAYERS = 64
+_KEYWORDS_RULE = "names with values, such as '{g: 9.81}' or g=9.81"
 _width = count(1, 65_536)
 
 Schedule = Callable[[float], float] | str
@@ -58,6 +59,8 @@ def keywords(value: Any) -> dict[str, Any]:
     if isinstance(value, str):
         text = "{}" if value.strip().lower() == "none" else value.strip()
         if not text.startswith("{"):
+            if not re.match(r"\w+(=|:\s)|$", text):
+                raise Expected(_KEYWORDS_RULE)
             text = "{" + re.sub(r"(^|,)\s*(\w+)=", r"\1 \2: ", text) + "}"
         value = _flow_yaml(text)
     if value is None:
@@ -65,7 +68,7 @@ def keywords(value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping) or not all(
         isinstance(key, str) and not re.search(r"[=:\s]", key) for key in value
     ):
-        raise Expected("names with values, such as '{g: 9.81}' or g=9.81")
+        raise Expected(_KEYWORDS_RULE)
     return dict(value)
 
 

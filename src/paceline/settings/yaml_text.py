@@ -63,7 +63,7 @@ def load_yaml(text: str, source: str) -> Any:
 
 
 def dump_yaml(data: Any) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=1000)
 
 
 def _too_deep(source: str) -> InputError:

@@ -69,7 +69,7 @@ class OldGym(gym.Env[Any, Any]):
             if seed is not None and hasattr(self.env, "seed"):
                 self.env.seed(seed)
             result = self.env.reset()
-        return result if self._has_info(result) else (result, {})  # type: ignore[no-any-return]
+        return result if self._has_info(result) else (result, {})
 
     def _has_info(self, result: Any) -> bool:
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):

@@ -4,6 +4,7 @@ Each environment's row is computed alone, so its bits do not depend on how many 
 """
 
 import functools
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -12,11 +13,11 @@ import numpy as np
 from numpy import float32
 
 from paceline.envs.actions import Controls
-from paceline.ppo.fused.activations import CODES, HALF, ZERO, activate, clamp
 from paceline.ppo.fused.buffers import aligned_zeros, round_up
-from paceline.ppo.fused.elementary import exp, log
-from paceline.ppo.fused.loss import HALF_LOG_TWO_PI, ILLEGAL
-from paceline.ppo.fused.simd import STRIP, Pointer, add_each, at, product_tile
+from paceline.ppo.fused.functions import ACTIVATIONS, activate
+from paceline.ppo.fused.loss import HALF_LOG_TWO_PI
+from paceline.ppo.fused.simd import PANEL, Pointer, at, rows_at
+from paceline.ppo.fused.tiles import add_each, product_tile
 from paceline.ppo.jit import helper, kernel
 from paceline.ppo.network import Floats
 from paceline.ppo.policy import Policy
@@ -26,6 +27,8 @@ Array = Any
 
 # `shape` is an int64 vector: these four, then each layer's padded width, then each head's size.
 _N_LAYERS, _ACTIVATION, _WIDEST, _N_LOGITS, _WIDTHS = range(5)
+STRIP = 2 * PANEL
+"""This many units of a layer are computed at a time."""
 _strip = product_tile(1, STRIP, add_each)
 
 
@@ -39,7 +42,7 @@ class FusedActor:
         architecture = policy.architecture
         widths = [round_up(n, STRIP) for n in architecture.actor[1:]]
         widest = round_up(max(architecture.actor), STRIP)
-        head = (len(widths), CODES[architecture.activation], widest, sum(architecture.heads))
+        head = (len(widths), ACTIVATIONS[architecture.activation], widest, sum(architecture.heads))
         return functools.partial(
             self._act,
             np.array([*head, *widths, *architecture.heads], np.int64),
@@ -77,27 +80,26 @@ def _padded(array: Floats, *shape: int) -> Any:
 
 @helper
 def _sample_head(
-    logits: Pointer, mask: Array, first: int, size: int, draw: float32
-) -> tuple[int, float32]:
+    logits: Pointer, weights: Pointer, mask: Array, first: int, size: int, draw: float32
+) -> tuple[int, float]:
     """Choose by inverting the cumulative probabilities. The choice is -1 if none is possible."""
-    peak = ILLEGAL
+    peak = -math.inf
     for option in range(first, first + size):
         if mask[option] and logits[option] > peak:
             peak = logits[option]
-    total = ZERO
+    mass = 0.0
     for option in range(first, first + size):
-        if mask[option]:
-            total += exp(logits[option] - peak)
-    choice, remaining = -1, draw * total
+        weights[option] = math.exp(float32(logits[option] - peak)) if mask[option] else 0.0
+        mass += weights[option]
+    choice, remaining = -1, draw * mass
     for option in range(first, first + size):
-        weight = exp(logits[option] - peak) if mask[option] else ZERO
-        if weight > ZERO:
-            choice, remaining = option, remaining - weight
-            if remaining < ZERO:
+        if weights[option] > 0:
+            choice, remaining = option, remaining - weights[option]
+            if remaining < 0:
                 break
-    if choice < 0 or not np.isfinite(total):
-        return -1, ZERO
-    return choice - first, logits[choice] - peak - log(total)
+    if choice < 0 or not math.isfinite(mass):
+        return -1, 0.0
+    return choice - first, logits[choice] - peak - math.log(float32(mass))
 
 
 @kernel(
@@ -125,7 +127,7 @@ def act(
         finite = True
         for i in range(n_inputs):
             finite &= np.isfinite(observations[row, env, i])
-            x[i] = clamp((observations[row, env, i] - shift[i]) * scale[i], -limit, limit)
+            x[i] = min(max((observations[row, env, i] - shift[i]) * scale[i], -limit), limit)
         if not finite:
             return env + 1
 
@@ -136,26 +138,28 @@ def act(
                 weights = at(parameters, n_out + unit * n_in)
                 _strip(at(y, unit), at(parameters, unit), x, 0, 1, weights, n_in)
             if layer < n_layers - 1:
-                activate(shape[_ACTIVATION], y, slopes, n_out)
+                activate(shape[_ACTIVATION], rows_at(y, 0), rows_at(slopes, 0), n_out // PANEL)
             x, y, parameters, n_in = y, x, at(parameters, n_out * (n_in + 1)), n_out
 
-        log_prob, first = ZERO, np.int64(0)
+        log_prob, first = 0.0, np.int64(0)
         for head in range(n_heads):
             size = shape[_WIDTHS + n_layers + head]
-            choice, log_p = _sample_head(x, masks[row, env], first, size, actions[row, env, head])
+            choice, log_p = _sample_head(
+                x, y, masks[row, env], first, size, actions[row, env, head]
+            )
             if choice < 0:
                 return env + 1
             actions[row, env, head] = controls[env, head] = choice
             log_prob, first = log_prob + log_p, first + size
         for dimension in range(bounds.shape[1]):
             log_std, noise = parameters[dimension], actions[row, env, n_heads + dimension]
-            sample = x[shape[_N_LOGITS] + dimension] + exp(log_std) * noise
+            sample = x[shape[_N_LOGITS] + dimension] + math.exp(log_std) * noise
             if not np.isfinite(sample):
                 return env + 1
             actions[row, env, n_heads + dimension] = sample
             controls[env, n_heads + dimension] = min(
                 max(sample, bounds[0, dimension]), bounds[1, dimension]
             )
-            log_prob -= HALF * noise * noise + log_std + HALF_LOG_TWO_PI
+            log_prob -= 0.5 * noise * noise + log_std + HALF_LOG_TWO_PI
         log_probs[row, env] = log_prob
     return 0

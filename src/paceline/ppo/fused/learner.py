@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from paceline.base.errors import NonFiniteError
 from paceline.envs.transitions import Pulse
 from paceline.ppo.fused import loss, mlp, update
-from paceline.ppo.fused.activations import CODES
 from paceline.ppo.fused.buffers import CACHE_LINE, aligned_zeros, round_up
+from paceline.ppo.fused.functions import ACTIVATIONS
 from paceline.ppo.fused.simd import PANEL
 from paceline.ppo.network import Architecture, Floats, Weights
 from paceline.ppo.protocols import Adam, Batch, Update
@@ -53,7 +53,7 @@ class FusedLearner:
             # The critic starts on a cache line of its own, which two threads never share.
             self._offsets[name] = round_up(end, CACHE_LINE) if name == "critic.0.weight" else end
             end = self._offsets[name] + math.prod(shape)
-        self._store = aligned_zeros(4, round_up(end, CACHE_LINE))
+        self._store = aligned_zeros(4, round_up(end, PANEL))
         self._controls = np.zeros(loss.N_CONTROLS)
         self._put(update.PARAMETERS, weights)
         if adam is not None:
@@ -61,22 +61,22 @@ class FusedLearner:
             self._put(update.SECOND_MOMENT, adam.second_moments)
             self._controls[loss.ADAM_STEPS] = adam.steps
         self._heads = np.array(architecture.heads, np.int64)
-        n_targets = loss.N_TARGETS + len(architecture.heads) + architecture.actor[-1]
+        n_targets = loss.ACTIONS - loss.RETURN + len(architecture.heads) + architecture.actor[-1]
         self._n_columns = architecture.actor[0] + n_targets
-        scratch_size = loss.scratch_size(n_targets, len(architecture.heads))
-        self._actor = self._network("actor", architecture, scratch_size)
-        self._critic = self._network("critic", architecture, scratch_size)
+        targets_size = loss.targets_size(n_targets)
+        self._actor = self._network("actor", architecture, targets_size)
+        self._critic = self._network("critic", architecture, targets_size)
 
     def _network(
-        self, name: str, architecture: Architecture, scratch_size: int
+        self, name: str, architecture: Architecture, targets_size: int
     ) -> tuple[Any, Floats, Floats]:
         offset = self._offsets[f"{name}.0.weight"]
         layers, panel_size = mlp.lay_out(
-            getattr(architecture, name), CODES[architecture.activation], offset
+            getattr(architecture, name), ACTIVATIONS[architecture.activation], offset
         )
         work = aligned_zeros(math.ceil(min(self._settings.batch_size, _CHUNK) / PANEL), panel_size)
         work[:, mlp.ONES : mlp.ONES + PANEL] = 1
-        return layers, work, aligned_zeros(scratch_size)
+        return layers, work, aligned_zeros(targets_size)
 
     def _views(self, row: int) -> Weights:
         return {
@@ -107,7 +107,8 @@ class FusedLearner:
         samples = np.empty((size, self._n_columns), np.float32)
         np.concatenate([each.reshape(size, -1) for each in batch], axis=1, out=samples)
         self._set_controls(rates)
-        epochs, durations, status, next_pulse = [], [], update.STEPPED, 0.0
+        epochs: list[NDArray[np.float64]] = []
+        durations, status, next_pulse = [], update.STEPPED, 0.0
         with self._stepping(samples) as step:
             while len(epochs) < self._settings.n_epochs and status == update.STEPPED:
                 order = rng.permutation(size).astype(np.int64, copy=False)

@@ -1,23 +1,21 @@
 """PPO's loss and its gradient with respect to the networks' outputs, for one panel.
 
-Every loop over `lane` runs over the samples of the panel and vectorises. A lane past the end of
-the minibatch has a share of 0, and so adds nothing.
+Each `Row` has a lane for each sample. A lane past the end of the minibatch has a share of 0, and
+so adds nothing.
 """
 
 import math
 from typing import Any
 
 import numpy as np
-from numpy import float32
 
-from paceline.ppo.fused.activations import HALF, ONE, ZERO, clamp
-from paceline.ppo.fused.elementary import exp, log
-from paceline.ppo.fused.simd import PANEL, Pointer, at
+from paceline.ppo.fused.functions import clamp, exp, log
+from paceline.ppo.fused.simd import PANEL, Pointer, Row, Rows, filled, rows_at, total, where
 from paceline.ppo.jit import helper
 
-ILLEGAL = float32(-1e30)
+ILLEGAL = -1e30
 """The logit of an action that the mask forbids."""
-HALF_LOG_TWO_PI = float32(0.5 * math.log(2 * math.pi))
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 # What the loss needs to know, as positions in a float64 vector.
 (
@@ -37,170 +35,109 @@ HALF_LOG_TWO_PI = float32(0.5 * math.log(2 * math.pi))
 # What it reports, as positions in a float64 vector.
 POLICY_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, VALUE_LOSS, GRAD_NORM, N_LOSSES = range(7)
 
-# Rows of the [row, PANEL] scratch space. After SHARE come a sample's columns, in their order in
-# the sample table: then the actions, and the mask. The categorical heads' own rows follow those.
-(
-    _LOG_PROB,
-    _PULL,
-    _PEAK,
-    _TOTAL,
-    SHARE,
-    _RETURN,
-    _OLD_VALUE,
-    ADVANTAGE,
-    _OLD_LOG_PROB,
-    ACTIONS,
-) = (row * PANEL for row in range(10))
-TARGETS = _RETURN
-N_TARGETS = 4
+# The rows of `targets`: each sample's share of the minibatch, then the columns of the sample table
+# that follow the observation. From ACTIONS on come the choices, the samples and the mask.
+SHARE, RETURN, OLD_VALUE, ADVANTAGE, OLD_LOG_PROB, ACTIONS = range(6)
 
 
-def scratch_size(n_columns: int, n_heads: int) -> int:
-    """The floats needed for samples with `n_columns` columns beside the observation."""
-    return TARGETS + (n_columns + n_heads) * PANEL
+def targets_size(n_columns: int) -> int:
+    """The floats of `targets`, for samples with `n_columns` columns beside the observation."""
+    return (RETURN + n_columns) * PANEL
 
 
 @helper
-def _categorical(
-    logits: Pointer,
-    probabilities: Pointer,
-    entropy: Pointer,
-    size: int,
-    choice: Pointer,
-    mask: Pointer,
-    scratch: Pointer,
-) -> None:
-    """Turn `logits` into log-probabilities, and add that of `choice` to the sample's."""
-    peak, total, log_prob = at(scratch, _PEAK), at(scratch, _TOTAL), at(scratch, _LOG_PROB)
-    for lane in range(PANEL):
-        peak[lane], total[lane], entropy[lane] = ILLEGAL, ZERO, ZERO
-    for row in range(0, size * PANEL, PANEL):
-        for lane in range(PANEL):
-            logit = logits[row + lane] if mask[row + lane] > ZERO else ILLEGAL
-            logits[row + lane] = logit
-            peak[lane] = logit if logit > peak[lane] else peak[lane]
-    for row in range(0, size * PANEL, PANEL):
-        for lane in range(PANEL):
-            logits[row + lane] -= peak[lane]
-            probabilities[row + lane] = exp(logits[row + lane])
-            total[lane] += probabilities[row + lane]
-    for lane in range(PANEL):
-        peak[lane] = log(total[lane])
+def _softmax(logits: Rows, probabilities: Rows, mask: Rows, size: int, choice: Row) -> Row:
+    """Turn `logits` into log-probabilities in place, and return that of `choice`."""
+    peak = filled(ILLEGAL)
     for option in range(size):
-        row = option * PANEL
-        for lane in range(PANEL):
-            log_p = logits[row + lane] - peak[lane]
-            p = probabilities[row + lane] / total[lane]
-            logits[row + lane], probabilities[row + lane] = log_p, p
-            entropy[lane] -= p * log_p
-            log_prob[lane] += log_p if choice[lane] == float32(option) else ZERO
+        logit = logits[option] = where(mask[option] > 0.0, logits[option], ILLEGAL)
+        peak = where(logit > peak, logit, peak)
+    mass = filled(0.0)
+    for option in range(size):
+        logits[option] -= peak
+        probabilities[option] = exp(logits[option])
+        mass += probabilities[option]
+    log_mass, log_prob = log(mass), filled(0.0)
+    for option in range(size):
+        logits[option] -= log_mass
+        probabilities[option] /= mass
+        log_prob = where(choice == option, logits[option], log_prob)
+    return log_prob
 
 
 @helper
-def _surrogate(scratch: Pointer, clip_range: float32, losses: Any) -> None:
-    """The clipped objective. Leaves its derivative by the log-probability in the _PULL row."""
-    loss = kl = clipped = ZERO
-    for lane in range(PANEL):
-        share, advantage = scratch[SHARE + lane], scratch[ADVANTAGE + lane]
-        log_ratio = scratch[_LOG_PROB + lane] - scratch[_OLD_LOG_PROB + lane]
-        ratio = exp(log_ratio)
-        plain = advantage * ratio
-        capped = advantage * clamp(ratio, ONE - clip_range, ONE + clip_range)
-        scratch[_PULL + lane] = ZERO if capped < plain else -plain * share
-        loss -= (capped if capped < plain else plain) * share
-        kl += (ratio - ONE - log_ratio) * share
-        clipped += share if abs(ratio - ONE) > clip_range else ZERO
-    losses[POLICY_LOSS] += loss
-    losses[APPROX_KL] += kl
-    losses[CLIP_FRACTION] += clipped
+def _surrogate(log_prob: Row, targets: Rows, clip_range: float, losses: Any) -> Row:
+    """Add up the clipped objective, and return its derivative by the log-probability."""
+    share, advantage = targets[SHARE], targets[ADVANTAGE]
+    log_ratio = log_prob - targets[OLD_LOG_PROB]
+    ratio = exp(log_ratio)
+    held = clamp(ratio, 1 - clip_range, 1 + clip_range)
+    plain, capped = advantage * ratio, advantage * held
+    losses[POLICY_LOSS] -= total(where(capped < plain, capped, plain) * share)
+    losses[APPROX_KL] += total((ratio - 1.0 - log_ratio) * share)
+    losses[CLIP_FRACTION] += total(where(held == ratio, 0.0, share))
+    return where(capped < plain, 0.0, 0.0 - plain * share)
 
 
 @helper
 def policy_loss(
-    outputs: Pointer,
-    deltas: Pointer,
+    outputs: Rows,
+    deltas: Rows,
+    targets: Rows,
     heads: Any,
     n_gaussian: int,
     log_std: Pointer,
     log_std_gradient: Pointer,
-    scratch: Pointer,
     controls: Any,
     losses: Any,
 ) -> None:
     """Write the gradient by the actor's `outputs` (logits, then means) to `deltas`."""
-    n_heads, n_logits = len(heads), 0
-    for head in range(n_heads):
-        n_logits += heads[head]
-    share, pull, log_prob = at(scratch, SHARE), at(scratch, _PULL), at(scratch, _LOG_PROB)
-    choices = at(scratch, ACTIONS)
-    draws = at(choices, n_heads * PANEL)
-    masks = at(draws, n_gaussian * PANEL)
-    entropies = at(masks, n_logits * PANEL)
-    means, scores = at(outputs, n_logits * PANEL), at(deltas, n_logits * PANEL)
-    ent_coef = float32(controls[ENT_COEF])
+    choices, draws = rows_at(targets, ACTIONS), rows_at(targets, ACTIONS + len(heads))
+    masks, share = rows_at(draws, n_gaussian), targets[SHARE]
 
-    for lane in range(PANEL):
-        log_prob[lane] = ZERO
-    row = np.int64(0)
-    for head in range(n_heads):
-        entropy, choice = at(entropies, head * PANEL), at(choices, head * PANEL)
-        logits, mask = at(outputs, row), at(masks, row)
-        _categorical(logits, at(deltas, row), entropy, heads[head], choice, mask, scratch)
-        row += heads[head] * PANEL
+    log_prob, first = filled(0.0), np.int64(0)
+    for head in range(len(heads)):
+        logits, mask = rows_at(outputs, first), rows_at(masks, first)
+        log_prob += _softmax(logits, rows_at(deltas, first), mask, heads[head], choices[head])
+        first += heads[head]
+    means, scores = rows_at(outputs, first), rows_at(deltas, first)
     for dimension in range(n_gaussian):
-        row, precision = dimension * PANEL, exp(-log_std[dimension])
-        constant = log_std[dimension] + HALF_LOG_TWO_PI
-        for lane in range(PANEL):
-            score = (draws[row + lane] - means[row + lane]) * precision
-            scores[row + lane] = score
-            log_prob[lane] -= HALF * score * score + constant
+        precision = math.exp(-log_std[dimension])
+        score = scores[dimension] = (draws[dimension] - means[dimension]) * precision
+        log_prob -= 0.5 * score * score + (log_std[dimension] + HALF_LOG_TWO_PI)
 
-    _surrogate(scratch, float32(controls[CLIP_RANGE]), losses)
+    pull = _surrogate(log_prob, targets, controls[CLIP_RANGE], losses)
+    bonus, entropy = share * controls[ENT_COEF], filled(0.0)
 
-    total_entropy = ZERO
-    row = 0
-    for head in range(n_heads):
-        entropy, choice = at(entropies, head * PANEL), at(choices, head * PANEL)
-        for lane in range(PANEL):
-            total_entropy += entropy[lane] * share[lane]
+    first = np.int64(0)
+    for head in range(len(heads)):
+        log_p, p = rows_at(outputs, first), rows_at(deltas, first)
+        head_entropy = filled(0.0)
         for option in range(heads[head]):
-            for lane in range(PANEL):
-                p, log_p = deltas[row + lane], outputs[row + lane]
-                chosen = ONE if choice[lane] == float32(option) else ZERO
-                bonus = p * (log_p + entropy[lane])
-                deltas[row + lane] = pull[lane] * (chosen - p) + ent_coef * share[lane] * bonus
-            row += PANEL
+            head_entropy -= p[option] * log_p[option]
+        for option in range(heads[head]):
+            by_choice = where(choices[head] == option, 1.0, 0.0) - p[option]
+            by_entropy = p[option] * (log_p[option] + head_entropy)
+            deltas[first + option] = pull * by_choice + bonus * by_entropy
+        entropy += head_entropy
+        first += heads[head]
     for dimension in range(n_gaussian):
-        row, precision = dimension * PANEL, exp(-log_std[dimension])
-        spread = weight = ZERO
-        for lane in range(PANEL):
-            score = scores[row + lane]
-            scores[row + lane] = pull[lane] * score * precision
-            spread += pull[lane] * (score * score - ONE)
-            weight += share[lane]
-        log_std_gradient[dimension] += spread - ent_coef * weight
-        total_entropy += weight * (log_std[dimension] + HALF + HALF_LOG_TWO_PI)
-    losses[ENTROPY] += total_entropy
+        score = scores[dimension]
+        scores[dimension] = pull * score * math.exp(-log_std[dimension])
+        log_std_gradient[dimension] += total(pull * (score * score - 1.0) - bonus)
+        entropy += log_std[dimension] + 0.5 + HALF_LOG_TWO_PI
+    losses[ENTROPY] += total(entropy * share)
 
 
 @helper
-def value_loss(
-    values: Pointer, deltas: Pointer, scratch: Pointer, controls: Any, losses: Any
-) -> None:
+def value_loss(values: Rows, deltas: Rows, targets: Rows, controls: Any, losses: Any) -> None:
     """Write the gradient by the critic's `values` to `deltas`."""
-    reach, scale = float32(controls[CLIP_RANGE_VF]), float32(2 * controls[VF_COEF])
-    pessimistic = controls[PESSIMISTIC_VF] > 0
-    loss = ZERO
-    for lane in range(PANEL):
-        old, target, share = (
-            scratch[_OLD_VALUE + lane],
-            scratch[_RETURN + lane],
-            scratch[SHARE + lane],
-        )
-        error, moved = values[lane] - target, values[lane] - old
-        clipped_error = old + clamp(moved, -reach, reach) - target
-        held = (abs(moved) > reach) & ~(pessimistic & (abs(error) > abs(clipped_error)))
-        error = clipped_error if held else error
-        deltas[lane] = ZERO if held else scale * error * share
-        loss += error * error * share
-    losses[VALUE_LOSS] += loss
+    moved, error = values[0] - targets[OLD_VALUE], values[0] - targets[RETURN]
+    allowed = clamp(moved, -controls[CLIP_RANGE_VF], controls[CLIP_RANGE_VF])
+    chosen = where(allowed == moved, error, targets[OLD_VALUE] + allowed - targets[RETURN])
+    slope = where(allowed == moved, error, 0.0)  # A clipped value does not move.
+    if controls[PESSIMISTIC_VF] > 0:
+        is_worse = error * error > chosen * chosen
+        chosen, slope = where(is_worse, error, chosen), where(is_worse, error, slope)
+    deltas[0] = slope * targets[SHARE] * (2 * controls[VF_COEF])
+    losses[VALUE_LOSS] += total(chosen * chosen * targets[SHARE])

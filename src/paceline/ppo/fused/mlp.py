@@ -5,20 +5,14 @@ gradient ("delta"), and a lane for each sample. Weights are only ever broadcast,
 in PyTorch's [outputs, inputs] layout, and no layer is padded or transposed.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from paceline.ppo.fused.activations import activate
-from paceline.ppo.fused.simd import (
-    PANEL,
-    Pointer,
-    add_row_bias,
-    at,
-    dot_tile,
-    multiply_each,
-    product_tile,
-)
+from paceline.ppo.fused.functions import activate
+from paceline.ppo.fused.simd import PANEL, Pointer, at, rows_at
+from paceline.ppo.fused.tiles import add_row_bias, dot_tile, multiply_each, product_tile
 from paceline.ppo.jit import helper
 
 # A network is an int64 table with a row for each layer and these columns. WEIGHT and BIAS are
@@ -36,7 +30,7 @@ def lay_out(sizes: tuple[int, ...], activation: int, offset: int) -> tuple[Table
     """Return the table of a network whose parameters start at `offset`, and its panel's size."""
     layers = []
     source, row = 1, 1 + sizes[0]
-    for n_in, n_out in zip(sizes, sizes[1:], strict=False):
+    for n_in, n_out in pairwise(sizes):
         bias = offset + n_in * n_out
         rows = (source * PANEL, row * PANEL, (row + n_out) * PANEL)
         layers.append((n_in, n_out, offset, bias, *rows, activation))
@@ -97,7 +91,7 @@ def forward(layers: Table, parameters: Pointer, panel: Pointer) -> None:
         )
         if index < len(layers) - 1:
             slopes = at(panel, layers[index, DELTA])
-            activate(layers[index, ACTIVATION], values, slopes, n_out * PANEL)
+            activate(layers[index, ACTIVATION], rows_at(values, 0), rows_at(slopes, 0), n_out)
 
 
 @helper

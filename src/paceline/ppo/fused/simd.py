@@ -1,186 +1,193 @@
-"""The innermost loops of the matrix products, written as LLVM vector code.
+"""A vector type for Numba, so that kernels say what runs side by side instead of hoping for it.
 
-A compiler does not keep a block of twelve accumulators in registers by itself, and BLAS costs
-more to call than a 64-wide product takes. These tiles are portable: LLVM maps their vectors to
-AVX-512, AVX2, SSE or NEON. They take raw pointers, so nothing here checks a bound.
+A `Row` is `PANEL` float32 values. It has arithmetic and comparisons, also with plain numbers,
+which are broadcast as float32. LLVM maps it to AVX-512, AVX2, SSE or NEON registers.
+Pointers are raw, so nothing here checks a bound.
 """
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 Pointer = Any
 """A `float32*` inside compiled code, made by `at`."""
+Row = Any
+Rows = Any
+"""A pointer whose elements are rows, made by `rows_at`."""
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
+"""The floats in one register."""
 PANEL = 2 * LANES
 """The learner takes samples through the network this many at a time, one a lane."""
-STRIP = 4 * LANES
-"""The actor computes this many units of a layer at a time."""
 
-_FLOAT = ir.FloatType()
-_INT32 = ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
-_POINTER = types.CPointer(types.float32)
-_INDEX = types.int64
+POINTER, INDEX = types.CPointer(types.float32), types.int64
+_FLOATS = ir.VectorType(ir.FloatType(), PANEL)
+_INTEGERS = ir.VectorType(ir.IntType(32), PANEL)
+
+
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's decorator. Callers leave out the first parameter, which its own type does not say."""
+    return extending.intrinsic(function)
+
+
+class _Native(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, native: Any) -> None:
+        self.native = native
+        super().__init__(f"paceline.{name}")
+
+
+@register_model(_Native)  # type: ignore[untyped-decorator]
+class _NativeModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Native) -> None:
+        super().__init__(manager, kind, kind.native)
+
+
+_ROW = _Native("Row", _FLOATS)
+_FLAGS = _Native("Flags", ir.VectorType(ir.IntType(1), PANEL))
+_ROWS = _Native("Rows", _FLOATS.as_pointer())
+
+
+def broadcast(builder: Any, scalar: Any, count: int) -> Any:
+    vector = ir.VectorType(scalar.type, count)(None)
+    one = builder.insert_element(vector, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), count)(None))
+
+
+def _as_row(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, _Native):
+        return value
+    return broadcast(builder, context.cast(builder, value, kind, types.float32), PANEL)
+
+
+def _define(function: Any, result: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+    """Give a binary operator a meaning for a row with a row or a number."""
+
+    @type_callable(function)  # type: ignore[untyped-decorator]
+    def _(_context: Any) -> Any:
+        return lambda a, b: result if _ROW in (a, b) else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(signature.args, values, strict=True)
+        return emit(builder, *(_as_row(context, builder, *pair) for pair in pairs))
+
+    for kinds in ((_Native, _Native), (_Native, types.Number), (types.Number, _Native)):
+        lower_builtin(function, *kinds)(lower)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _define(getattr(operator, _prefix + _name), _ROW, getattr(ir.IRBuilder, _instruction))
+_define(operator.lt, _FLAGS, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
+_define(operator.gt, _FLAGS, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+_define(operator.eq, _FLAGS, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
+
+
+@type_callable(operator.getitem)  # type: ignore[untyped-decorator]
+def _type_load(_context: Any) -> Any:
+    return lambda rows, index: _ROW if rows == _ROWS else None
+
+
+@lower_builtin(operator.getitem, _Native, types.Integer)  # type: ignore[untyped-decorator]
+def _load(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+    return builder.load(builder.gep(values[0], [values[1]]), align=4)
+
+
+@type_callable(operator.setitem)  # type: ignore[untyped-decorator]
+def _type_store(_context: Any) -> Any:
+    return lambda rows, index, value: types.void if rows == _ROWS else None
+
+
+@lower_builtin(operator.setitem, _Native, types.Integer, types.Any)  # type: ignore[untyped-decorator]
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    row = _as_row(context, builder, signature.args[2], values[2])
+    builder.store(row, builder.gep(values[0], [values[1]]), align=4)
 
 
 @intrinsic
 def at(_: Any, base: Any, offset: Any) -> Any:
     """Point at element `offset` of a contiguous float32 array, or past another pointer."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = arguments[0]
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        start = values[0]
         if isinstance(base, types.Array):
             start = context.make_array(base)(context, builder, start).data
-        return builder.gep(start, [arguments[1]])
+        return builder.gep(start, [values[1]])
 
-    return _POINTER(base, _INDEX), generate
+    return POINTER(base, INDEX), generate
 
 
-class _Vectors:
-    """Emits vector instructions."""
+@intrinsic
+def rows_at(_: Any, base: Any, row: Any) -> Any:
+    """Point `row` rows past a pointer of either kind."""
 
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.gep(builder.bitcast(values[0], _ROWS.native), [values[1]])
 
-    def offset(self, pointer: Any, index: Any, stride: Any = 1) -> Any:
-        index, stride = (cgutils.intp_t(n) if isinstance(n, int) else n for n in (index, stride))
-        return self.builder.gep(pointer, [self.builder.mul(index, stride)])
+    return _ROWS(base, INDEX), generate
 
-    def load(self, pointer: Any, kind: Any = _VECTOR) -> Any:
-        return self.builder.load(self.builder.bitcast(pointer, kind.as_pointer()), align=4)
 
-    def store(self, value: Any, pointer: Any) -> None:
-        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=4)
+@intrinsic
+def filled(_: Any, number: Any) -> Any:
+    return _ROW(number), lambda context, builder, _, values: _as_row(
+        context, builder, number, *values
+    )
 
-    def shuffle(self, a: Any, b: Any, lanes: Sequence[int]) -> Any:
-        order = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
-        return self.builder.shuffle_vector(a, b, order)
 
-    def broadcast(self, pointer: Any) -> Any:
-        one = self.builder.insert_element(_VECTOR(None), self.builder.load(pointer), _INT32(0))
-        return self.shuffle(one, one, [0] * LANES)
+@intrinsic
+def where(_: Any, flags: Any, yes: Any, no: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(signature.args, values, strict=True)
+        return builder.select(*(_as_row(context, builder, *pair) for pair in pairs))
 
-    def accumulators(self, rows: int, columns: int) -> list[list[Any]]:
-        slots = [
-            [cgutils.alloca_once(self.builder, _VECTOR) for _ in range(columns)]
-            for _ in range(rows)
-        ]
-        for row in slots:
-            for slot in row:
-                self.builder.store(_VECTOR(None), slot)
-        return slots
+    return _ROW(_FLAGS, yes, no), generate
 
-    def add_product(self, slot: Any, a: Any, b: Any) -> None:
-        fmuladd = cgutils.get_or_insert_function(
-            self.builder.module,
-            ir.FunctionType(_VECTOR, [_VECTOR] * 3),
-            f"llvm.fmuladd.v{LANES}f32",
+
+@intrinsic
+def total(_: Any, row: Any) -> Any:
+    """The sum of a row's lanes."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _FLOATS])
+        name = f"llvm.vector.reduce.fadd.v{PANEL}f32"
+        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(reduce, [ir.FloatType()(0), values[0]], fastmath=("reassoc",))
+
+    return types.float32(_ROW), generate
+
+
+@intrinsic
+def power_of_two_below(_: Any, row: Any) -> Any:
+    """For lanes from 1 to 254, `floor(row)` and `2 ** (floor(row) - 127)`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        field = builder.fptosi(values[0], _INTEGERS)
+        power = builder.bitcast(builder.shl(field, _INTEGERS([23] * PANEL)), _FLOATS)
+        return context.make_tuple(
+            builder, signature.return_type, [builder.sitofp(field, _FLOATS), power]
         )
-        self.builder.store(self.builder.call(fmuladd, [a, b, self.builder.load(slot)]), slot)
 
-    def sum_each(self, a: Any, b: Any, c: Any, d: Any) -> Any:
-        """Reduce four vectors to one vector of their four sums."""
+    return types.UniTuple(_ROW, 2)(_ROW), generate
 
-        def fold(x: Any, y: Any, low: list[int], step: int) -> Any:
-            lanes = [start + lane for start in range(0, LANES, 4) for lane in low]
-            high = [lane + step for lane in lanes]
-            return self.builder.fadd(self.shuffle(x, y, lanes), self.shuffle(x, y, high))
 
-        interleave = [0, LANES, 1, LANES + 1]
-        sums = fold(
-            fold(a, b, interleave, 2), fold(c, d, interleave, 2), [0, 1, LANES, LANES + 1], 2
+@intrinsic
+def split_exponent(_: Any, row: Any) -> Any:
+    """For positive lanes, `m` from 1 to 2 and the whole number `e` with `row = m * 2 ** e`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], _INTEGERS)
+        fraction = builder.and_(bits, _INTEGERS([0x7FFFFF] * PANEL))
+        mantissa = builder.bitcast(builder.or_(fraction, _INTEGERS([0x3F800000] * PANEL)), _FLOATS)
+        exponent = builder.sub(
+            builder.lshr(bits, _INTEGERS([23] * PANEL)), _INTEGERS([127] * PANEL)
         )
-        while (half := sums.type.count // 2) >= 4:
-            halves = (self.shuffle(sums, sums, range(n, n + half)) for n in (0, half))
-            sums = self.builder.fadd(*halves)
-        return sums
+        return context.make_tuple(
+            builder, signature.return_type, [mantissa, builder.sitofp(exponent, _FLOATS)]
+        )
 
-
-_Finish = Callable[[_Vectors, Any, Any, int, int], Any]
-
-
-def add_row_bias(emit: _Vectors, product: Any, bias: Any, row: int, _: int) -> Any:
-    return emit.builder.fadd(product, emit.broadcast(emit.offset(bias, row)))
-
-
-def add_each(emit: _Vectors, product: Any, terms: Any, _: int, position: int) -> Any:
-    return emit.builder.fadd(product, emit.load(emit.offset(terms, position)))
-
-
-def multiply_each(emit: _Vectors, product: Any, factors: Any, _: int, position: int) -> Any:
-    return emit.builder.fmul(product, emit.load(emit.offset(factors, position)))
-
-
-def product_tile(rows: int, width: int, finish: _Finish) -> Any:
-    """Make `tile(out, extra, a, row_stride, depth_stride, b, depth)`, which sets
-
-        out[r, j] = finish(sum(a[r * row_stride + k * depth_stride] * b[k, j] for k), extra)
-
-    where `out` is [rows, width] and `b` is [depth, width], both contiguous.
-    """
-    columns = range(0, width, LANES)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        out, extra, a, row_stride, depth_stride, b, depth = arguments
-        emit = _Vectors(builder)
-        slots = emit.accumulators(rows, len(columns))
-        with cgutils.for_range(builder, depth) as loop:
-            a_k, b_k = emit.offset(a, loop.index, depth_stride), emit.offset(b, loop.index, width)
-            vectors = [emit.load(emit.offset(b_k, column)) for column in columns]
-            for row in range(rows):
-                scalar = emit.broadcast(emit.offset(a_k, row, row_stride))
-                for slot, vector in zip(slots[row], vectors, strict=True):
-                    emit.add_product(slot, scalar, vector)
-        for row in range(rows):
-            for slot, column in zip(slots[row], columns, strict=True):
-                position = row * width + column
-                result = finish(emit, builder.load(slot), extra, row, position)
-                emit.store(result, emit.offset(out, position))
-
-    @intrinsic
-    def tile(
-        _: Any, out: Any, extra: Any, a: Any, row_stride: Any, stride: Any, b: Any, depth: Any
-    ) -> Any:
-        return types.void(_POINTER, _POINTER, _POINTER, _INDEX, _INDEX, _POINTER, _INDEX), generate
-
-    return tile
-
-
-def dot_tile(rows: int, columns: int) -> Any:
-    """Make `tile(out, out_stride, a, b, panel_stride, panels)`, which does
-
-        out[r * out_stride + c] += sum(a[p, r, lane] * b[p, c, lane] for p for lane)
-
-    for `rows` rows and 4 columns or 1. The rows of `a` and `b` are `PANEL` wide.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        out, out_stride, a, b, panel_stride, panels = arguments
-        emit = _Vectors(builder)
-        slots = emit.accumulators(rows, columns)
-        with cgutils.for_range(builder, panels) as loop:
-            a_p, b_p = (emit.offset(x, loop.index, panel_stride) for x in (a, b))
-            for lane in range(0, PANEL, LANES):
-                left = [emit.load(emit.offset(a_p, row * PANEL + lane)) for row in range(rows)]
-                for column in range(columns):
-                    right = emit.load(emit.offset(b_p, column * PANEL + lane))
-                    for row in range(rows):
-                        emit.add_product(slots[row][column], left[row], right)
-        for row in range(rows):
-            sums = emit.sum_each(*[builder.load(slot) for slot in slots[row]] * (4 // columns))
-            sums = emit.shuffle(sums, sums, range(columns))
-            target = emit.offset(out, row, out_stride)
-            emit.store(builder.fadd(emit.load(target, sums.type), sums), target)
-
-    @intrinsic
-    def tile(_: Any, out: Any, out_stride: Any, a: Any, b: Any, stride: Any, panels: Any) -> Any:
-        return types.void(_POINTER, _INDEX, _POINTER, _POINTER, _INDEX, _INDEX), generate
-
-    return tile
+    return types.UniTuple(_ROW, 2)(_ROW), generate

@@ -2,10 +2,10 @@
 
 They share these arguments:
 
-    store     [4, n] float32: the parameters, their gradient and Adam's two moments
+    store     [4, whole rows] float32: the parameters, their gradient and Adam's two moments
     layers    a network's table (see `mlp`)
     work      [panels, panel size] float32, a network's own
-    scratch   float32 rows for the loss (see `loss`), a network's own
+    targets   float32 rows for the loss (see `loss`), a network's own
     samples   [n, columns] float32: observation, return, value, advantage, log-probability,
               actions, mask
     picks     the rows of `samples` that make up this minibatch
@@ -19,8 +19,7 @@ import numpy as np
 from numpy import float32
 
 from paceline.ppo.fused import loss, mlp
-from paceline.ppo.fused.activations import ONE, ZERO
-from paceline.ppo.fused.simd import PANEL, Pointer, at
+from paceline.ppo.fused.simd import PANEL, Pointer, at, filled, rows_at, total
 from paceline.ppo.jit import helper, kernel
 
 Array = Any
@@ -28,6 +27,7 @@ Array = Any
 PARAMETERS, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = range(4)
 STEPPED, KL_EXCEEDED, NOT_FINITE = range(3)
 
+ZERO, ONE = float32(0), float32(1)  # A plain literal would widen a loop to float64.
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-5
 # The moments of a dead unit decay towards denormals, which some CPUs take 100 cycles over.
 _NEGLIGIBLE = float32(1e-30)
@@ -65,7 +65,7 @@ def _differentiate(
     is_actor: bool,
     layers: Array,
     work: Array,
-    scratch_array: Array,
+    targets_array: Array,
     store: Array,
     heads: Array,
     samples: Array,
@@ -75,7 +75,7 @@ def _differentiate(
 ) -> None:
     """Add the gradient of one network's part of the loss to the store."""
     parameters, gradient = at(store, 0), at(store, GRADIENT * store.shape[1])
-    scratch, last = at(scratch_array, 0), len(layers) - 1
+    targets, last = rows_at(at(targets_array, 0), 0), len(layers) - 1
     n_inputs, n_columns, size = layers[0, mlp.N_IN], samples.shape[1], len(picks)
     n_gaussian = layers[last, mlp.N_OUT]
     for head in range(len(heads)):
@@ -83,37 +83,35 @@ def _differentiate(
     log_std = layers[last, mlp.BIAS] + layers[last, mlp.N_OUT]
     shift, scale = ZERO, ONE
     if is_actor and controls[loss.NORMALIZE_ADVANTAGE] > 0 and size > 1:
-        column = n_inputs + (loss.ADVANTAGE - loss.TARGETS) // PANEL
-        shift, scale = _advantage_moments(samples, picks, column)
-    n_targets = n_columns - n_inputs if is_actor else 2
+        shift, scale = _advantage_moments(samples, picks, n_inputs + loss.ADVANTAGE - loss.RETURN)
+    n_targets = n_columns - n_inputs if is_actor else loss.ADVANTAGE - loss.RETURN
 
-    filled = np.int64(0)
+    panels = np.int64(0)
     for first in range(0, size, PANEL):
-        panel = at(work, filled * work.shape[1])
-        outputs, deltas = at(panel, layers[last, mlp.VALUE]), at(panel, layers[last, mlp.DELTA])
+        panel, columns = at(work, panels * work.shape[1]), at(targets_array, loss.RETURN * PANEL)
+        outputs = rows_at(at(panel, layers[last, mlp.VALUE]), 0)
+        deltas = rows_at(at(panel, layers[last, mlp.DELTA]), 0)
         _gather(at(panel, layers[0, mlp.INPUT]), n_inputs, at(samples, 0), n_columns, picks, first)
-        _gather(
-            at(scratch, loss.TARGETS), n_targets, at(samples, n_inputs), n_columns, picks, first
-        )
-        for lane in range(PANEL):
-            scratch[loss.SHARE + lane] = ONE / float32(size) if first + lane < size else ZERO
+        _gather(columns, n_targets, at(samples, n_inputs), n_columns, picks, first)
+        targets[loss.SHARE] = 1 / size
+        for lane in range(size - first, PANEL):
+            targets_array[loss.SHARE * PANEL + lane] = 0
 
         mlp.forward(layers, parameters, panel)
         if is_actor:
-            for lane in range(loss.ADVANTAGE, loss.ADVANTAGE + PANEL):
-                scratch[lane] = (scratch[lane] - shift) * scale
+            targets[loss.ADVANTAGE] = (targets[loss.ADVANTAGE] - shift) * scale
             std, std_gradient = at(parameters, log_std), at(gradient, log_std)
             loss.policy_loss(
-                outputs, deltas, heads, n_gaussian, std, std_gradient, scratch, controls, losses
+                outputs, deltas, targets, heads, n_gaussian, std, std_gradient, controls, losses
             )
         else:
-            loss.value_loss(outputs, deltas, scratch, controls, losses)
+            loss.value_loss(outputs, deltas, targets, controls, losses)
         mlp.backward(layers, parameters, panel)
 
-        filled += 1
-        if filled == len(work) or first + PANEL >= size:
-            mlp.add_gradients(layers, gradient, at(work, 0), work.shape[1], filled)
-            filled = 0
+        panels += 1
+        if panels == len(work) or first + PANEL >= size:
+            mlp.add_gradients(layers, gradient, at(work, 0), work.shape[1], panels)
+            panels = 0
 
 
 @helper
@@ -122,10 +120,10 @@ def _descend(store: Array, controls: Array, losses: Array) -> int:
     size = store.shape[1]
     parameters, gradient = at(store, 0), at(store, GRADIENT * size)
     first, second = at(store, FIRST_MOMENT * size), at(store, SECOND_MOMENT * size)
-    squares = ZERO
-    for i in range(size):
-        squares += gradient[i] * gradient[i]
-    norm = losses[loss.GRAD_NORM] = math.sqrt(squares)
+    squares, rows = filled(0.0), rows_at(gradient, 0)
+    for row in range(size // PANEL):
+        squares += rows[row] * rows[row]
+    norm = losses[loss.GRAD_NORM] = math.sqrt(total(squares))
     if not math.isfinite(norm + losses[loss.POLICY_LOSS] + losses[loss.VALUE_LOSS]):
         return NOT_FINITE
     if losses[loss.APPROX_KL] > controls[loss.MAX_KL]:
@@ -151,10 +149,10 @@ def _descend(store: Array, controls: Array, losses: Array) -> int:
 def train_minibatch(
     actor: Array,
     actor_work: Array,
-    actor_scratch: Array,
+    actor_targets: Array,
     critic: Array,
     critic_work: Array,
-    critic_scratch: Array,
+    critic_targets: Array,
     store: Array,
     heads: Array,
     samples: Array,
@@ -164,8 +162,8 @@ def train_minibatch(
 ) -> int:
     """Forward, loss, backward, clipping and Adam. The gradient stays if no step was taken."""
     rest = (store, heads, samples, controls, picks, losses)
-    _differentiate(np.bool_(True), actor, actor_work, actor_scratch, *rest)
-    _differentiate(np.bool_(False), critic, critic_work, critic_scratch, *rest)
+    _differentiate(np.bool_(True), actor, actor_work, actor_targets, *rest)
+    _differentiate(np.bool_(False), critic, critic_work, critic_targets, *rest)
     return _descend(store, controls, losses)
 
 
@@ -174,7 +172,7 @@ def differentiate(
     is_actor: bool,
     layers: Array,
     work: Array,
-    scratch: Array,
+    targets: Array,
     store: Array,
     heads: Array,
     samples: Array,
@@ -183,7 +181,7 @@ def differentiate(
     losses: Array,
 ) -> None:
     """One network's half of `train_minibatch`, for a thread of its own."""
-    _differentiate(is_actor, layers, work, scratch, store, heads, samples, controls, picks, losses)
+    _differentiate(is_actor, layers, work, targets, store, heads, samples, controls, picks, losses)
 
 
 @kernel("i8(f4[:, ::1], f8[::1], f8[::1])", nogil=True)

@@ -23,6 +23,7 @@ class Worker:
         self.name = f"worker {number}"
         self.is_busy = False
         self.result: Any = None
+        self.has_failed = False
         self.steps = 0
         self.heard_at = 0.0
         # loky starts a clean interpreter without running the user's script again.
@@ -53,7 +54,7 @@ class Worker:
             self.connection.send_bytes(process.CANCEL)
 
     def read(self) -> None:
-        """Take the messages that have arrived. Raises if the worker failed or died."""
+        """Take the messages that have arrived. Raises if the worker died."""
         # A simulator that it started may hold the pipe open after its death.
         was_alive = self._process.is_alive()
         while self.is_busy:
@@ -70,11 +71,12 @@ class Worker:
             if kind == process.ALIVE:
                 self.steps = content
                 continue
-            self.is_busy, self.result = False, content
-            if kind == process.FAILED:
-                self._raise(content)
+            self.is_busy, self.has_failed, self.result = False, kind == process.FAILED, content
 
-    def _raise(self, failure: process.Failure) -> None:
+    def raise_if_failed(self) -> None:
+        if self.is_busy or not self.has_failed:
+            return
+        failure: process.Failure = self.result
         if failure.pickled is None:
             raise WorkerError(f"An exception in {self}:\n{failure.traceback}")
         error = pickle.loads(failure.pickled)

@@ -69,9 +69,10 @@ class WorkerPool:
         self.info = infos[0]._replace(n_envs=n_envs)
 
     def start(self, policy: Policy, seed: int, iteration: int, steps: int) -> None:
-        for worker in self._workers:
-            worker.cancel()
-        self._results(timed=True)
+        if any(worker.is_busy for worker in self._workers):
+            for worker in self._workers:
+                worker.cancel()
+            self._results(timed=True)
         self._parts = None
         self._command("load")
         self._results()
@@ -102,19 +103,27 @@ class WorkerPool:
         if any(worker.is_busy for worker in self._workers):  # An overlapped rollout ends first.
             self._parts = self._results(timed=True)
         self._command("call", name, args, kwargs)
-        return [each for results in self._results() for each in results]
+        return [each for results in self._results(patient=True) for each in results]
 
     def _command(self, *message: Any) -> None:
         for worker in self._workers:
             worker.command(*message)
 
-    def _results(self, pulse: Pulse | None = None, *, timed: bool = False) -> list[Any]:
-        """Wait for every worker's answer. `timed` applies the step timeout."""
+    def _results(
+        self, pulse: Pulse | None = None, *, timed: bool = False, patient: bool = False
+    ) -> list[Any]:
+        """Wait for every worker's answer.
+
+        `timed` applies the step timeout. `patient` hears all of them out before raising one's
+        exception, so that the pool stays usable.
+        """
         next_pulse = 0.0
         while busy := [worker for worker in self._workers if worker.is_busy]:
             wait([worker.connection for worker in busy], self._heartbeat_s)
             for worker in busy:
                 worker.read()
+                if not patient:
+                    worker.raise_if_failed()
                 silence = time.monotonic() - worker.heard_at - self._heartbeat_s
                 if timed and worker.is_busy and silence > self._timeout:
                     raise WorkerError(
@@ -123,6 +132,8 @@ class WorkerPool:
                     )
             if pulse is not None and time.perf_counter() >= next_pulse:
                 next_pulse = pulse(sum(worker.steps for worker in self._workers))
+        for worker in self._workers:
+            worker.raise_if_failed()
         return [worker.result for worker in self._workers]
 
     def close(self) -> None:

@@ -81,7 +81,14 @@ class _Worker:
 
     def _open(self, source: bytes, registrations: dict[str, bytes], envs: range) -> Any:
         unpack_registrations(registrations)
-        batch = open_batch(pickle.loads(source), envs, allow_vector=False)
+        try:
+            arrived = pickle.loads(source)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"A worker cannot import what the environment is made of: {error}. "
+                "Put that module on sys.path, or name it as file.py:function."
+            ) from None
+        batch = open_batch(arrived, envs, allow_vector=False)
         self._collector = LocalCollector(batch, envs.start)
         self._recorder.charge("setup")
         return batch.info

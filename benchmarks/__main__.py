@@ -1,0 +1,35 @@
+"""python -m benchmarks [TABLE ...] [--only TEXT] [--rounds N]"""
+
+import argparse
+import sys
+
+from benchmarks import environments, footprint, learning, training
+from paceline.runs.provenance import provenance
+
+TABLES = {
+    "training": training.run,
+    "environments": environments.run,
+    "footprint": footprint.run,
+    "learning": learning.run,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(TABLES)}; by default, training")
+    parser.add_argument("--only", default="", help="run the rows whose name holds this text")
+    parser.add_argument("--rounds", type=int, default=5, help="paired runs of each row")
+    options = parser.parse_args()
+    for name in set(options.tables) - set(TABLES):
+        parser.error(f"there is no table {name!r}")
+    print(provenance(), flush=True)
+    verdicts = [
+        met
+        for name in options.tables or ["training"]
+        for met in TABLES[name](options.only, options.rounds)
+    ]
+    print(f"\n{sum(verdicts)} of {len(verdicts)} targets met")
+    return 0 if verdicts and all(verdicts) else 1
+
+
+sys.exit(main())

@@ -1,0 +1,126 @@
+"""Run whole programs in alternating order, and compare them round by round."""
+
+import importlib
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+THREAD_COUNTS = sorted({1, min(2, CORES), min(4, CORES), CORES})
+
+
+@dataclass(frozen=True)
+class Program:
+    """A function of this package, run in a process of its own. It returns a dict with `rate`."""
+
+    function: object
+    arguments: dict
+    variant: str = ""
+    environment: dict = field(default_factory=dict)
+
+    def run(self):
+        name = f"{self.function.__module__}:{self.function.__name__}"
+        with tempfile.TemporaryDirectory() as scratch:
+            result = Path(scratch, "result.json")
+            command = [sys.executable, "-m", __name__, name, json.dumps(self.arguments), result]
+            variables = {**os.environ, "PYTHONPATH": str(ROOT), **self.environment}
+            done = subprocess.run(
+                command, cwd=scratch, env=variables, capture_output=True, text=True
+            )
+            if done.returncode:
+                raise RuntimeError(f"{name} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
+            return json.loads(result.read_text())
+
+
+def at_each_thread_count(function, arguments, variant="", **environment):
+    def variables(threads):
+        limits = dict.fromkeys(
+            ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads)
+        )
+        return {**limits, **environment}
+
+    return [
+        Program(
+            function,
+            arguments,
+            f"{variant}{threads} thread{'s' * (threads > 1)}",
+            variables(threads),
+        )
+        for threads in THREAD_COUNTS
+    ]
+
+
+def race(title, contenders, rounds, *, peer, floor, goal=None, unit="steps/s"):
+    """Print the first contender against the others, each at its best variant.
+
+    `contenders` maps a name to its variants. Returns whether the floor over `peer` is met.
+    """
+    entries = [(name, program) for name, programs in contenders.items() for program in programs]
+    results = [[] for _ in entries]
+    for number in range(rounds):
+        for index in range(len(entries))[:: -1 if number % 2 else 1]:
+            program = entries[index][1]
+            arguments = {**program.arguments, "seed": number}
+            results[index].append(
+                Program(program.function, arguments, "", program.environment).run()
+            )
+
+    print(f"\n{title}\n  {'':<36}{unit:>16}{'return':>9}{'peak MB':>9}   ours / theirs (range)")
+    ratios = {}
+    for name in contenders:
+        own = [
+            (each[1], runs) for each, runs in zip(entries, results, strict=True) if each[0] == name
+        ]
+        program, runs = max(own, key=lambda pair: median(pair[1], "rate"))
+        ratios[name] = [
+            ours["rate"] / run["rate"] for ours, run in zip(results[0], runs, strict=True)
+        ]
+        label = f"{name} ({program.variant})" if program.variant else name
+        reached = median(runs, "return")
+        print(
+            f"  {label:<36}{median(runs, 'rate'):>16,.0f}"
+            f"{'-' if reached is None else round(reached):>9}{median(runs, 'peak_mb'):>9.0f}   "
+            + ("" if runs is results[0] else spread(ratios[name], "{:.2f}x"))
+        )
+    ratio = statistics.median(ratios[peer])
+    target = f"floor {floor}x" + (
+        f", goal {goal}x {'met' if ratio >= goal else 'missed'}" if goal else ""
+    )
+    return verdict(f"  {ratio:.2f}x {peer}: {target}", ratio >= floor)
+
+
+def median(runs, key):
+    values = [run[key] for run in runs if run.get(key) is not None]
+    return statistics.median(values) if values else None
+
+
+def spread(values, form):
+    middle, low, high = (form.format(each(values)) for each in (statistics.median, min, max))
+    return f"{middle} ({low} to {high})"
+
+
+def verdict(text, is_met):
+    print(f"{text}  [{'ok' if is_met else 'MISSED'}]", flush=True)
+    return is_met
+
+
+def peak_mb():
+    """This process's own peak. `ru_maxrss` would also count that of the parent before `exec`."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # macOS gives bytes.
+    (line,) = (line for line in status.read_text().splitlines() if line.startswith("VmHWM"))
+    return int(line.split()[1]) * 1024 / 1e6
+
+
+if __name__ == "__main__":
+    module, function = sys.argv[1].split(":")
+    outcome = getattr(importlib.import_module(module), function)(**json.loads(sys.argv[2]))
+    Path(sys.argv[3]).write_text(json.dumps({**outcome, "peak_mb": peak_mb()}))

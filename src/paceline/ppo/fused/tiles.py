@@ -1,0 +1,159 @@
+"""The innermost loops of the matrix products, written as LLVM vector code.
+
+A compiler does not keep a block of twelve accumulators in registers by itself, and BLAS costs
+more to call than a 64-wide product takes.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from paceline.ppo.fused.simd import INDEX, LANES, PANEL, POINTER, broadcast, intrinsic
+
+_INT32 = ir.IntType(32)
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Vectors:
+    """Emits vector instructions."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+
+    def offset(self, pointer: Any, index: Any, stride: Any = 1) -> Any:
+        index, stride = (cgutils.intp_t(n) if isinstance(n, int) else n for n in (index, stride))
+        return self.builder.gep(pointer, [self.builder.mul(index, stride)])
+
+    def load(self, pointer: Any, kind: Any = _VECTOR) -> Any:
+        return self.builder.load(self.builder.bitcast(pointer, kind.as_pointer()), align=4)
+
+    def store(self, value: Any, pointer: Any) -> None:
+        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=4)
+
+    def shuffle(self, a: Any, b: Any, lanes: Sequence[int]) -> Any:
+        order = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
+        return self.builder.shuffle_vector(a, b, order)
+
+    def broadcast(self, pointer: Any) -> Any:
+        return broadcast(self.builder, self.builder.load(pointer), LANES)
+
+    def accumulators(self, rows: int, columns: int) -> list[list[Any]]:
+        slots = [
+            [cgutils.alloca_once(self.builder, _VECTOR) for _ in range(columns)]
+            for _ in range(rows)
+        ]
+        for row in slots:
+            for slot in row:
+                self.builder.store(_VECTOR(None), slot)
+        return slots
+
+    def add_product(self, slot: Any, a: Any, b: Any) -> None:
+        fmuladd = cgutils.get_or_insert_function(
+            self.builder.module,
+            ir.FunctionType(_VECTOR, [_VECTOR] * 3),
+            f"llvm.fmuladd.v{LANES}f32",
+        )
+        self.builder.store(self.builder.call(fmuladd, [a, b, self.builder.load(slot)]), slot)
+
+    def sum_each(self, a: Any, b: Any, c: Any, d: Any) -> Any:
+        """Reduce four vectors to one vector of their four sums."""
+
+        def fold(x: Any, y: Any, low: list[int], step: int) -> Any:
+            lanes = [start + lane for start in range(0, LANES, 4) for lane in low]
+            high = [lane + step for lane in lanes]
+            return self.builder.fadd(self.shuffle(x, y, lanes), self.shuffle(x, y, high))
+
+        interleave = [0, LANES, 1, LANES + 1]
+        sums = fold(
+            fold(a, b, interleave, 2), fold(c, d, interleave, 2), [0, 1, LANES, LANES + 1], 2
+        )
+        while (half := sums.type.count // 2) >= 4:
+            halves = (self.shuffle(sums, sums, range(n, n + half)) for n in (0, half))
+            sums = self.builder.fadd(*halves)
+        return sums
+
+
+_Finish = Callable[[_Vectors, Any, Any, int, int], Any]
+
+
+def add_row_bias(emit: _Vectors, product: Any, bias: Any, row: int, _: int) -> Any:
+    return emit.builder.fadd(product, emit.broadcast(emit.offset(bias, row)))
+
+
+def add_each(emit: _Vectors, product: Any, terms: Any, _: int, position: int) -> Any:
+    return emit.builder.fadd(product, emit.load(emit.offset(terms, position)))
+
+
+def multiply_each(emit: _Vectors, product: Any, factors: Any, _: int, position: int) -> Any:
+    return emit.builder.fmul(product, emit.load(emit.offset(factors, position)))
+
+
+def product_tile(rows: int, width: int, finish: _Finish) -> Any:
+    """Make `tile(out, extra, a, row_stride, depth_stride, b, depth)`, which sets
+
+        out[r, j] = finish(sum(a[r * row_stride + k * depth_stride] * b[k, j] for k), extra)
+
+    where `out` is [rows, width] and `b` is [depth, width], both contiguous.
+    """
+    columns = range(0, width, LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, extra, a, row_stride, depth_stride, b, depth = arguments
+        emit = _Vectors(builder)
+        slots = emit.accumulators(rows, len(columns))
+        with cgutils.for_range(builder, depth) as loop:
+            a_k, b_k = emit.offset(a, loop.index, depth_stride), emit.offset(b, loop.index, width)
+            vectors = [emit.load(emit.offset(b_k, column)) for column in columns]
+            for row in range(rows):
+                scalar = emit.broadcast(emit.offset(a_k, row, row_stride))
+                for slot, vector in zip(slots[row], vectors, strict=True):
+                    emit.add_product(slot, scalar, vector)
+        for row in range(rows):
+            for slot, column in zip(slots[row], columns, strict=True):
+                position = row * width + column
+                result = finish(emit, builder.load(slot), extra, row, position)
+                emit.store(result, emit.offset(out, position))
+
+    @intrinsic
+    def tile(
+        _: Any, out: Any, extra: Any, a: Any, row_stride: Any, stride: Any, b: Any, depth: Any
+    ) -> Any:
+        return types.void(POINTER, POINTER, POINTER, INDEX, INDEX, POINTER, INDEX), generate
+
+    return tile
+
+
+def dot_tile(rows: int, columns: int) -> Any:
+    """Make `tile(out, out_stride, a, b, panel_stride, panels)`, which does
+
+        out[r * out_stride + c] += sum(a[p, r, lane] * b[p, c, lane] for p for lane)
+
+    for `rows` rows and 4 columns or 1. The rows of `a` and `b` are `PANEL` wide.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, out_stride, a, b, panel_stride, panels = arguments
+        emit = _Vectors(builder)
+        slots = emit.accumulators(rows, columns)
+        with cgutils.for_range(builder, panels) as loop:
+            a_p, b_p = (emit.offset(x, loop.index, panel_stride) for x in (a, b))
+            for lane in range(0, PANEL, LANES):
+                left = [emit.load(emit.offset(a_p, row * PANEL + lane)) for row in range(rows)]
+                for column in range(columns):
+                    right = emit.load(emit.offset(b_p, column * PANEL + lane))
+                    for row in range(rows):
+                        emit.add_product(slots[row][column], left[row], right)
+        for row in range(rows):
+            sums = emit.sum_each(*[builder.load(slot) for slot in slots[row]] * (4 // columns))
+            sums = emit.shuffle(sums, sums, range(columns))
+            target = emit.offset(out, row, out_stride)
+            emit.store(builder.fadd(emit.load(target, sums.type), sums), target)
+
+    @intrinsic
+    def tile(_: Any, out: Any, out_stride: Any, a: Any, b: Any, stride: Any, panels: Any) -> Any:
+        return types.void(POINTER, INDEX, POINTER, POINTER, INDEX, INDEX), generate
+
+    return tile

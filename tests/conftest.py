@@ -1,0 +1,71 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from paceline.envs.headless import choose_renderer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+choose_renderer()  # Before a test or an oracle imports MuJoCo by itself.
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skips_in_ci((yield))
+
+
+def _no_skips_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run `paceline` in this process. Returns the exit code, standard output and error."""
+    from paceline.cli.app import main
+
+    def run(*arguments):
+        capfd.readouterr()
+        code = main([str(each) for each in arguments])
+        return code, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def spawn():
+    """Start Python with these arguments in a session of its own, where it can import the toys."""
+    started = []
+
+    def start(*arguments, variables=(), **options):
+        path = {"PYTHONPATH": str(Path(__file__).parent)}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(
+            subprocess.Popen(
+                [sys.executable, *map(str, arguments)],
+                env={**os.environ, **path, **dict(variables)},
+                start_new_session=True,
+                **{**pipes, **options},
+            )
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TimeLimit
+from stable_baselines3.common.vec_env import DummyVecEnv
+from toys import Faulty, Masked, MaskedByMethod, quick, replacing, train
+
+from paceline import rollout
+from paceline.envs.actions import ActionPlan
+from paceline.envs.layout import describe_spaces
+
+HOLDERS = {
+    "single": lambda kind: TimeLimit(kind(), 100),
+    **{
+        mode.name: lambda kind, mode=mode: SyncVectorEnv([kind] * 2, autoreset_mode=mode)
+        for mode in AutoresetMode
+    },
+    "async": lambda kind: AsyncVectorEnv([kind] * 2, context="fork"),
+    "sb3": lambda kind: DummyVecEnv([kind] * 2),
+}
+
+
+@pytest.mark.parametrize("kind", [Masked, MaskedByMethod])
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_masks_apply_when_acting_in_the_loss_and_in_the_entropy(holder, kind):
+    def env():
+        return HOLDERS[holder](kind)  # It refuses an illegal action.
+
+    with quick(env, learning_rate=0) as agent:
+        row = train(agent, 256)[0]
+    assert row["entropy"] == pytest.approx(np.log(2), abs=1e-3)
+    assert row["approx_kl"] == pytest.approx(0, abs=1e-6)
+    assert agent.evaluate(6, stochastic=True).mean_length == 3
+    assert len(rollout(env, agent, 20)) == len(rollout(env, None, 20)) == 20
+
+
+def test_learns_the_best_legal_action_and_predict_heeds_the_mask():
+    agent = quick(Masked, learning_rate=0.01, n_envs=4)
+    train(agent, 6000)
+    assert agent.predict([1])[0] == 3
+    assert agent.predict([1], action_masks=[1, 1, 0, 0])[0] == 1
+    masks = np.array([[1, 0, 1, 0], [1, 0, 0, 0]])
+    assert agent.predict([[1], [1]], action_masks=masks)[0].tolist() == [2, 0]
+    sampled, _ = agent.predict(np.ones((99, 1)), deterministic=False, action_masks=[masks[1]] * 99)
+    assert not sampled.any()
+    with pytest.raises(ValueError, match="no legal action"):
+        agent.predict([1], action_masks=[0] * 4)
+    with pytest.raises(ValueError, match="for each of the 3 observations"):
+        agent.predict([[1]] * 3, action_masks=masks)
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"),
+    [([0, 0], "leaves no legal action"), ([1, 1, 1], "2 flags were expected"), (True, "2 flags")],
+)
+@pytest.mark.parametrize("at", [3, 32])
+def test_a_bad_mask_is_an_error(mask, message, at):
+    env = Faulty(replacing(4, {"action_mask": mask}), at)
+    with pytest.raises(ValueError, match=f"step {at}: the action mask .*{message}"):
+        train(quick(env), 64)
+    assert env.total_steps == at
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        [1, 0, 0, 1, 0, 1, 1],
+        {"wheels": (np.array([0, 1]), np.array([0, 1, 1])), "gear": np.array([1, 0])},
+        {"gear": [True, False], "wheels": [0, 1, 0, 1, 1], "pedal": None},
+    ],
+)
+def test_a_mask_may_be_flat_or_nested_by_name(mask):
+    space = spaces.Dict(
+        gear=spaces.Discrete(2), pedal=spaces.Box(0, 1), wheels=spaces.MultiDiscrete([2, 3])
+    )
+    assert ActionPlan(describe_spaces(space, space).action).flat_mask(mask).tolist() == [
+        1,
+        0,
+        0,
+        1,
+        0,
+        1,
+        1,
+    ]

@@ -1,0 +1,222 @@
+"""Small environments whose right answer is known, and helpers that many tests share."""
+
+import json
+import time
+from pathlib import Path
+
+import dm_env
+import gymnasium as gym
+import numpy as np
+from dm_env import specs
+from gymnasium import spaces
+
+from paceline import PPO
+
+QUICK = {"n_steps": 32, "batch_size": 32, "n_epochs": 2, "net_arch": [8], "seed": 1}
+
+
+def quick(env="CartPole-v1", **settings):
+    return PPO(env, **{**QUICK, **settings})
+
+
+def train(agent, steps, **options):
+    """Learn silently, and return each iteration's metrics."""
+    rows = []
+    agent.learn(steps, progress=False, callback=lambda _, row: rows.append(dict(row)), **options)
+    return rows
+
+
+def state_of(agent):
+    return agent._session.state
+
+
+def bits(agent):
+    """Everything that was learned, for exact comparison."""
+    state = state_of(agent)
+    arrays = dict(state.policy.weights)
+    for name, moments in (("obs", state.policy.normalizer), ("return", state.return_moments)):
+        if moments is not None:
+            arrays[name] = np.concatenate([moments.mean, moments.variance, [moments.count]])
+    return {name: array.tobytes() for name, array in arrays.items()}
+
+
+def value(agent, observation):
+    policy = state_of(agent).policy
+    inputs = policy.inputs(policy.plan.observations.flatten(observation)[None])
+    return policy.architecture.forward(policy.weights, "critic", inputs).item()
+
+
+def rows_in(folder):
+    return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+
+
+class Counter(gym.Env):
+    """Observes [step in the episode, episode], pays 1 a step, and ends after `length` steps."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=5, terminated=True, truncated=False):
+        self.length, self.ending = length, (terminated, truncated)
+        self.episode, self.total_steps, self.closed = -1, 0, 0
+        self.actions, self.seeds = [], []
+
+    def observe(self):
+        return np.array([self.t, self.episode], np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seeds.append(seed)
+        self.t, self.episode = 0, self.episode + 1
+        return self.observe(), {}
+
+    def step(self, action):
+        self.actions.append(action)
+        self.t, self.total_steps = self.t + 1, self.total_steps + 1
+        return self.observe(), 1.0, *(self.ending if self.t == self.length else (False, False)), {}
+
+    def close(self):
+        self.closed += 1
+
+    def report(self, name):
+        return getattr(self, name)
+
+
+class Faulty(Counter):
+    """A Counter whose step number `at` returns `fault(result)`."""
+
+    def __init__(self, fault, at=3, **options):
+        super().__init__(**options)
+        self.fault, self.at = fault, at
+
+    def step(self, action):
+        result = super().step(action)
+        return self.fault(result) if self.total_steps == self.at else result
+
+
+def replacing(position, replacement):
+    return lambda result: (*result[:position], replacement, *result[position + 1 :])
+
+
+class Slow(Counter):
+    def __init__(self, step_s=0.01, reset_s=0.0, **options):
+        super().__init__(**options)
+        self.step_s, self.reset_s = step_s, reset_s
+
+    def reset(self, *, seed=None, options=None):
+        time.sleep(self.reset_s)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        time.sleep(self.step_s)
+        return super().step(action)
+
+
+class Sampled(gym.Env):
+    """Observes samples of any space, and checks that each action belongs to its own."""
+
+    def __init__(self, observation_space, action_space):
+        self.observation_space, self.action_space = observation_space, action_space
+        self.actions = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**30)))
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.actions.append(action)
+        return self.observation_space.sample(), 0.0, len(self.actions) % 7 == 0, False, {}
+
+
+class Masked(gym.Env):
+    """Option i pays i, but a random two of the four are illegal. The mask is not observed."""
+
+    observation_space = spaces.Box(0, 1, (1,), np.float32)
+    action_space = spaces.Discrete(4)
+
+    def info(self):
+        return {"action_mask": self.mask}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.mask = 0, self.np_random.permutation([0, 0, 1, 1]).astype(np.int8)
+        return np.ones(1, np.float32), self.info()
+
+    def step(self, action):
+        assert self.mask[action], "an illegal action arrived"
+        self.t += 1
+        # As in a board game, nothing is legal once it is over.
+        self.mask = self.np_random.permutation(self.mask) * np.int8(self.t < 3)
+        return np.ones(1, np.float32), float(action), self.t == 3, False, self.info()
+
+
+class MaskedByMethod(Masked):
+    def info(self):
+        return {}
+
+    def action_masks(self):
+        return [bool(flag) for flag in self.mask]
+
+
+class OldCounter:
+    """A Counter with old Gym's interface. It does not inherit from anything."""
+
+    observation_space, action_space = Counter.observation_space, Counter.action_space
+
+    def __init__(self, **options):
+        self.inner = Counter(**options)
+        self.seeded = None
+
+    def seed(self, seed):
+        self.seeded = seed
+
+    def reset(self):
+        return self.inner.reset()[0]
+
+    def step(self, action):
+        observation, reward, terminated, truncated, _ = self.inner.step(action)
+        info = {"TimeLimit.truncated": not terminated} if truncated else {}
+        return observation, reward, terminated or truncated, info
+
+
+class DmCounter(dm_env.Environment):
+    """A Counter with dm_env's interface."""
+
+    def __init__(self, **options):
+        self.inner = Counter(**options)
+
+    def observation_spec(self):
+        return specs.Array((2,), np.float32)
+
+    def action_spec(self):
+        return specs.DiscreteArray(2)
+
+    def reset(self):
+        return dm_env.restart(self.inner.reset()[0])
+
+    def step(self, action):
+        observation, reward, terminated, truncated, _ = self.inner.step(action)
+        if terminated:
+            return dm_env.termination(reward, observation)
+        return (dm_env.truncation if truncated else dm_env.transition)(reward, observation)
+
+
+def half_way(remaining):
+    return 1e-3 * (1 + remaining) / 2
+
+
+def raise_unpicklable(_):
+    class UnpicklableError(Exception):
+        def __init__(self, first, second):
+            super().__init__(first + second)
+
+    raise UnpicklableError("a", "b")

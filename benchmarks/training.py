@@ -25,7 +25,7 @@ ROWS = [
     (work("HalfCheetah-v5", 20_480), "SB3", 8, 11),
     (work("HalfCheetah-v5", 40_960, 16, 256, 512, 10, (256, 256)), "SB3", 1.5, 2),
     (work("Pendulum-v1", 20_480, 8, 128, 256, 10, (32,), per_minibatch=True), "SB3", 25, 50),
-    (work("Pendulum-v1", 102_400), "rl-tools", 1.0, 1.5),
+    (work("Pendulum-v1", 40_960), "rl-tools", 1.0, 1.5),
 ]
 
 

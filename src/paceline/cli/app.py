@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from paceline.base.errors import InputError, PacelineError
 from paceline.base.version import __version__
 from paceline.cli import evaluate, report, train
+from paceline.cli.helptext import print_panel
 from paceline.cli.output import complain
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -20,6 +21,7 @@ app = App(
     help="Reinforcement learning at the pace of your environment.",
     version=__version__,
     help_format="plaintext",
+    help_formatter=print_panel,
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )

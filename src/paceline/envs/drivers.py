@@ -8,6 +8,7 @@ import numpy as np
 
 from paceline.base.errors import InputError, brief
 from paceline.envs.actions import ActionPlan
+from paceline.envs.layout import Node
 from paceline.envs.writers import Shape
 
 Driver = Callable[[Any, list[Any] | None, Any], Any]
@@ -19,12 +20,13 @@ def is_plain_function(policy: Any) -> bool:
 
 
 def driver_for(
-    policy: Any, plan: ActionPlan, batch: Shape, seed: int | None, deterministic: bool
+    policy: Any, node: Node, batch: Shape, seed: int | None, deterministic: bool
 ) -> Driver:
-    if policy is None:
-        return _random_driver(plan, batch, seed)
     if is_plain_function(policy):
         return lambda observation, _masks, _start: policy(observation)
+    plan = ActionPlan(node)
+    if policy is None:
+        return _random_driver(plan, batch, seed)
     if not hasattr(policy, "predict"):
         raise InputError(
             f"policy={brief(policy)} must be a function from an observation to an action, "

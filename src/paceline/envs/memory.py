@@ -1,12 +1,19 @@
 """Refuse arrays that cannot fit, before they are allocated."""
 
+import functools
+
 import psutil
 
 from paceline.base.errors import InputError
 
 
+@functools.cache
+def _installed() -> int:
+    return psutil.virtual_memory().total
+
+
 def require_memory(needed: int, cause: str) -> None:
-    total = psutil.virtual_memory().total
+    total = _installed()
     if needed > total:
         raise InputError(
             f"{cause} would need about {needed / 1e9:,.0f} GB of memory, and this machine has "

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from paceline.base.errors import InputError
 from paceline.envs.layout import Leaf, Node, leaves, locate
-from paceline.envs.writers import MALFORMED, Shape, Writer, array_writer, explain, tree_writer
+from paceline.envs.writers import MALFORMED, Shape, Writer, explain, tree_writer
 
 
 class ObservationPlan:
@@ -25,8 +25,8 @@ class ObservationPlan:
 
     def writer(self, rows: NDArray[np.float32]) -> Writer:
         """Make the writer into `rows`, which is [n, size], or [n, batch, size] for batches."""
-        writers = (_leaf_writer(leaf, rows[..., columns]) for _, leaf, columns in self._parts)
-        return tree_writer(self.node, writers)
+        targets = (_leaf_target(leaf, rows[..., columns]) for _, leaf, columns in self._parts)
+        return tree_writer(self.node, targets)
 
     def flatten(self, observation: Any, batch: Shape = ()) -> NDArray[np.float32]:
         rows = np.empty((1, *batch, self.size), np.float32)
@@ -58,10 +58,10 @@ class ObservationPlan:
         return None
 
 
-def _leaf_writer(leaf: Leaf, columns: NDArray[np.float32]) -> Writer:
+def _leaf_target(leaf: Leaf, columns: NDArray[np.float32]) -> NDArray[np.float32] | Writer:
     shape = (*columns.shape[1:-1], *leaf.shape)
     if leaf.kind != "choice":
-        return array_writer(columns.reshape(len(columns), *shape))
+        return columns.reshape(len(columns), *shape)
     starts, options = leaf.starts, leaf.options
     if not shape:
 

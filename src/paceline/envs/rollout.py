@@ -8,7 +8,6 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from paceline.envs.actions import ActionPlan
 from paceline.envs.batch import spaces_of
 from paceline.envs.drivers import Driver, driver_for, is_plain_function
 from paceline.envs.layout import Spaces
@@ -30,10 +29,8 @@ from paceline.envs.writers import (
     MALFORMED,
     Column,
     Shape,
-    array_writer,
     bytes_of,
     explain,
-    float_cells,
     tree_writer,
 )
 from paceline.settings.values import boolean, count, optional, parse
@@ -67,7 +64,7 @@ def rollout(
     with contextlib.nullcontext() if source.is_instance else contextlib.closing(made):
         spaces = spaces_of(made)
         batch = (made.num_envs,) if isinstance(made, VectorEnv) else ()
-        drive = driver_for(policy, ActionPlan(spaces.action), batch, seed, deterministic)
+        drive = driver_for(policy, spaces.action, batch, seed, deterministic)
         log = _Log(spaces, steps, batch)
         if isinstance(made, VectorEnv):
             return _roll_vector(made, source.label, drive, log, seed, stop_at_done)
@@ -79,7 +76,7 @@ class _Log:
     """The arrays of a trajectory, while they are filled."""
 
     def __init__(self, spaces: Spaces, steps: int, batch: Shape) -> None:
-        each_step = 2 * bytes_of(spaces.observation) + bytes_of(spaces.action) + 35
+        each_step = 2 * bytes_of(spaces.observation) + bytes_of(spaces.action) + 160
         require_memory(each_step * steps * (batch[0] if batch else 1), f"steps={steps:,}")
         self.spaces, self.steps, self.batch = spaces, steps, batch
         self.observations = Column(spaces.observation, steps + 1, batch)
@@ -121,23 +118,23 @@ def _roll_single(
     """`function` is the policy if it is a plain one, which is then called without `drive`."""
     node, step, read_mask = log.spaces.observation, env.step, mask_method(env)
     write_action, write_next = log.actions.write, log.next_observations.write
-    rewards, time_step, time_policy = map(
-        float_cells, (log.rewards, log.time_step, log.time_policy)
-    )
-    ended, taken = True, 0
-    with located(lambda: where(label, None, taken)):
+    # Lists, since a simulator's step leaves the caches cold, and they take the least code to fill.
+    rewards, starts, ends = ([0.0] * log.steps for _ in range(3))
+    reset_ends = np.zeros(log.steps)
+    ended, is_resetting, row = True, True, 0
+    with located(lambda: where(label, None, row + (not is_resetting))):
         for row in range(log.steps):
             if ended:
-                start = perf_counter()
+                is_resetting, start = True, perf_counter()
                 result: Any = env.reset(seed=None if row else seed)
-                end = perf_counter()
+                reset_ends[row] = end = perf_counter()
                 log.time_reset[row] = end - start
                 try:
                     observation, info = result
                     log.observations.write(row, observation)
                 except MALFORMED as error:
                     raise malformed(result, RESET, node, error) from None
-            taken = row + 1
+                is_resetting = False
             if function is not None:
                 action = function(observation)
             else:
@@ -147,11 +144,9 @@ def _roll_single(
                 write_action(row, action)
             except MALFORMED as error:
                 raise log.bad_action(action, error) from None
-            start = perf_counter()
-            time_policy[row] = start - end
+            starts[row] = perf_counter()
             result = step(action)
-            end = perf_counter()
-            time_step[row] = end - start
+            ends[row] = perf_counter()
             try:
                 observation, reward, terminated, truncated, info = result
                 rewards[row] = reward if isinstance(reward, float) else as_reward(reward)
@@ -163,10 +158,16 @@ def _roll_single(
                 log.terminated[row], log.truncated[row] = bool(terminated), bool(truncated)
                 if stop_at_done:
                     break
+    taken, log.rewards[:] = row + 1, rewards
+    started, stopped = np.array([starts, ends])
+    log.time_step[:] = stopped - started
+    log.time_policy[:] = started - np.where(reset_ends > 0, reset_ends, np.roll(stopped, 1))
     # Within an episode, each observation is the one that the step before returned.
-    (goes_on,) = (~(log.terminated | log.truncated)[:taken]).nonzero()
+    (firsts,) = reset_ends.nonzero()
     for seen, returned in zip(log.observations.arrays, log.next_observations.arrays, strict=True):
-        seen[goes_on + 1] = returned[goes_on]
+        after_resets = seen[firsts]
+        seen[1 : taken + 1] = returned[:taken]
+        seen[firsts] = after_resets
     return log.finish(taken)
 
 
@@ -204,9 +205,7 @@ def _roll_vector(
             log.terminated[row], log.truncated[row] = step.terminated, step.truncated
             log.next_observations.write(row, observations)
             if step.finals:
-                write = tree_writer(
-                    node, (array_writer(each[row]) for each in log.next_observations.arrays)
-                )
+                write = tree_writer(node, (each[row] for each in log.next_observations.arrays))
                 for index, final in step.finals.items():
                     write(index, final)
                 if stop_at_done:

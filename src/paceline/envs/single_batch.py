@@ -21,12 +21,17 @@ from paceline.envs.transitions import (
     Pulse,
     Transitions,
 )
-from paceline.envs.writers import MALFORMED, float_cells
+from paceline.envs.writers import MALFORMED
 from paceline.timing.account import Phase
 from paceline.timing.laps import charge_readings
 from paceline.timing.recorder import Recorder
 
 _PHASES_OF_A_STEP: list[Phase] = ["env_step", "env_reset", "other"]
+
+
+def _cells(array: NDArray[np.float64]) -> Any:
+    """A flat view of a contiguous array, which takes a float faster than the array does."""
+    return array.ravel().data
 
 
 class SingleBatch:
@@ -65,10 +70,10 @@ class SingleBatch:
         # These are indexed by row * n_envs + i.
         cells = into.observations.shape[0] * n_envs
         write = plan.observations.writer(into.observations.reshape(cells, -1))
-        masks, rewards = into.masks.reshape(cells, plan.actions.n_logits), float_cells(into.rewards)
+        masks, rewards = into.masks.reshape(cells, plan.actions.n_logits), _cells(into.rewards)
         phases: list[Phase] = ["policy", *_PHASES_OF_A_STEP * n_envs]
         readings = np.zeros((rows, len(phases)))
-        stamps = float_cells(readings)
+        stamps = _cells(readings)
         members = [
             (i, env.step, plan.actions.reader(controls[i]), self._mask_methods[i] is not None)
             for i, env in enumerate(self._envs)

@@ -1,8 +1,7 @@
 """A wrapper that times an environment, and the policy between its steps."""
 
 import copy
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
@@ -32,7 +31,8 @@ class _Stopwatch:
     env: Any
 
     def _prepare(self, keys: list[tuple[str, ...]]) -> None:
-        self._with_times = _info_writer(keys)
+        self._keys = keys
+        self._flat_keys = [key[0] for key in keys] if max(map(len, keys)) == 1 else None
         self._account = Account()
         self._steps: list[float] = []
         self._policies: list[float] = []
@@ -59,6 +59,20 @@ class _Stopwatch:
             add_durations(self._account.lanes[0].phase(phase), durations)
             durations.clear()
         mark_timeline(self._account)
+
+    def _with_times(self, info: Info, step: Any, policy: Any, reset: Any) -> Info:
+        """A copy of `info`, which the environment may reuse, with the times in it."""
+        if self._flat_keys is not None:
+            step_key, policy_key, reset_key = self._flat_keys
+            return {**info, step_key: step, policy_key: policy, reset_key: reset}
+        info = dict(info)
+        for key, seconds in zip(self._keys, (step, policy, reset), strict=True):
+            level = info
+            for part in key[:-1]:
+                level[part] = dict(level.get(part, {}))
+                level = level[part]
+            level[key[-1]] = seconds
+        return info
 
     def _count_steps(self) -> int:
         return len(self._steps)
@@ -121,7 +135,20 @@ class Timer(_Stopwatch, gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._policies.append(policy)
         if len(self._steps) >= _BIN_EVERY:
             self._bin()
-        return observation, reward, terminated, truncated, self._with_times(info, step, policy, 0.0)
+        if self._flat_keys is None:
+            return (
+                observation,
+                reward,
+                terminated,
+                truncated,
+                self._with_times(info, step, policy, 0.0),
+            )
+        step_key, policy_key, reset_key = self._flat_keys  # `_with_times`, without the call.
+        info = {**info}
+        info[step_key] = step
+        info[policy_key] = policy
+        info[reset_key] = 0.0
+        return observation, reward, terminated, truncated, info
 
 
 class _VectorTimer(_Stopwatch, VectorWrapper):
@@ -179,26 +206,3 @@ def _parse_keys(out_keys: Sequence[Key] | None, time_key: str) -> list[tuple[str
     if not is_text or sum(a == b[: len(a)] for a in keys for b in keys) > len(keys):
         raise InputError(f"out_keys={brief(out_keys)} must be different names, or tuples of names.")
     return keys
-
-
-def _info_writer(keys: list[tuple[str, ...]]) -> Callable[[Info, Any, Any, Any], Info]:
-    """Make the function that adds the times. It copies `info`, which the environment may reuse."""
-    if all(len(key) == 1 for key in keys):
-        (step,), (policy,), (reset,) = keys
-        return functools.partial(_with_flat_keys, step, policy, reset)
-    return functools.partial(_with_nested_keys, keys)
-
-
-def _with_flat_keys(a: str, b: str, c: str, info: Info, step: Any, policy: Any, reset: Any) -> Info:
-    return {**info, a: step, b: policy, c: reset}
-
-
-def _with_nested_keys(keys: list[tuple[str, ...]], info: Info, *times: Any) -> Info:
-    info = dict(info)
-    for key, seconds in zip(keys, times, strict=True):
-        level = info
-        for part in key[:-1]:
-            level[part] = dict(level.get(part, {}))
-            level = level[part]
-        level[key[-1]] = seconds
-    return info

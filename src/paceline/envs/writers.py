@@ -18,42 +18,62 @@ Shape = tuple[int, ...]
 MALFORMED = (LookupError, TypeError, ValueError, OverflowError)
 
 
-def float_cells(array: NDArray[np.float64]) -> Any:
-    """A flat view of a contiguous array, which takes a float faster than the array does."""
-    return array.ravel().data
-
-
-def array_writer(target: NDArray[Any]) -> Writer:
+def _array_writer(target: NDArray[Any]) -> Writer:
     shape = target.shape[1:]
+    cells: Any = None if shape else target.data
 
     def write(index: int, value: Any) -> None:
-        if getattr(value, "shape", None) != shape and np.shape(value) != shape:
-            raise ValueError("wrong shape")
-        target[index] = value
+        try:
+            if value.shape == shape:
+                target[index] = value
+                return None
+        except AttributeError:
+            return write(index, np.array(value))
+        raise ValueError("wrong shape")
 
-    def write_scalar(index: int, value: Any) -> None:
-        if getattr(value, "shape", ()):  # NumPy itself refuses a list here.
-            raise ValueError("wrong shape")
-        target[index] = value
+    def write_integer(index: int, value: Any) -> None:
+        try:
+            cells[index] = value  # The quickest way, which takes integers and nothing else.
+        except TypeError:
+            write(index, value)
 
-    return write if shape else write_scalar
+    return write_integer if not shape and target.dtype.kind in "iu" else write
 
 
-def tree_writer(node: Node, leaf_writers: Iterator[Writer]) -> Writer:
-    """Join one writer for each leaf into a writer of the whole. Dict keys are matched by name."""
+def tree_writer(node: Node, targets: Iterator[NDArray[Any] | Writer]) -> Writer:
+    """Make a writer of the whole, from an [n, *shape] array or a writer for each leaf.
+
+    Dict keys are matched by name.
+    """
+    joined = _join(node, targets)
+    return joined if callable(joined) else _array_writer(joined)
+
+
+def _join(node: Node, targets: Iterator[NDArray[Any] | Writer]) -> NDArray[Any] | Writer:
     if isinstance(node, Leaf):
-        return next(leaf_writers)
-    parts = [(key, tree_writer(child, leaf_writers)) for key, child in node.items]
+        return next(targets)
+    parts = [(key, _join(child, targets)) for key, child in node.items]
+    arrays = [(key, each, each.shape[1:]) for key, each in parts if not callable(each)]
+    writers = [(key, each) for key, each in parts if callable(each)]
 
-    def write_dict(index: int, value: Any) -> None:
-        for key, write in parts:
-            write(index, value[key])
+    def write_arrays(index: int, value: Any) -> None:
+        try:
+            for key, target, shape in arrays:  # A call for each would cost as much as the copy.
+                part = value[key]
+                if part.shape != shape:
+                    raise ValueError("wrong shape")
+                target[index] = part
+        except AttributeError:
+            write_arrays(index, {key: np.asarray(value[key]) for key, _, _ in arrays})
 
-    def write_tuple(index: int, value: Any) -> None:
-        for (_, write), each in zip(parts, value, strict=True):
-            write(index, each)
+    def write(index: int, value: Any) -> None:
+        if node.kind == "tuple" and len(value) != len(parts):
+            raise ValueError("wrong length")
+        write_arrays(index, value)
+        for key, write_part in writers:
+            write_part(index, value[key])
 
-    return write_dict if node.kind == "dict" else write_tuple
+    return write_arrays if node.kind == "dict" and not writers else write
 
 
 class Column:
@@ -64,7 +84,7 @@ class Column:
         self.arrays = [
             np.zeros((length, *batch, *leaf.shape), leaf.dtype) for _, leaf in leaves(node)
         ]
-        self.write = tree_writer(node, map(array_writer, self.arrays))
+        self.write = tree_writer(node, iter(self.arrays))
 
     def first(self, count: int) -> Any:
         """The first `count` values, nested as the space is."""

@@ -60,10 +60,11 @@ class LocalCollector:
         noise = np.empty((order.rows, len(self._envs), actions.size), np.float32)
         for column, env in enumerate(self._envs):
             rng = stream(order.seed, Purpose.ACTIONS, order.iteration, env)
-            noise[:, column, :n_heads] = rng.random((order.rows, n_heads), np.float32)
-            noise[:, column, n_heads:] = rng.standard_normal(
-                (order.rows, actions.n_gaussian), np.float32
-            )
+            if n_heads:
+                noise[:, column, :n_heads] = rng.random((order.rows, n_heads), np.float32)
+            if actions.n_gaussian:
+                shape = (order.rows, actions.n_gaussian)
+                noise[:, column, n_heads:] = rng.standard_normal(shape, np.float32)
         return noise
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:

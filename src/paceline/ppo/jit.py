@@ -17,6 +17,7 @@ _OPTIONS: dict[str, Any] = {
     # Fused multiply-add and no more. Even "reassoc" compiles `isfinite` away, as x - x == 0.
     "fastmath": {"contract"},
     "error_model": "numpy",
+    "no_cfunc_wrapper": True,
 }
 # No kernel allocates. Without reference counts, passing an array costs a third as much.
 if hasattr(CPUTargetOptions, "_nrt"):
@@ -26,9 +27,8 @@ _compiling = threading.Lock()
 
 def helper(function: _Function) -> _Function:
     """Mark a function that only compiled code calls."""
-    return cast(
-        _Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    )
+    options = {**_OPTIONS, "no_cpython_wrapper": True}
+    return cast(_Function, numba.njit(**options)(function))
 
 
 class Kernel:
@@ -59,9 +59,7 @@ class Kernel:
         return cast(Callable[..., Any], overload.entry_point)
 
     def _compile(self) -> Any:
-        jit = functools.partial(
-            numba.njit, self._signature, nogil=self._nogil, no_cfunc_wrapper=True, **_OPTIONS
-        )
+        jit = functools.partial(numba.njit, self._signature, nogil=self._nogil, **_OPTIONS)
         if can_cache():
             try:
                 return jit(cache=True)(self._function)

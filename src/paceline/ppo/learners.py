@@ -22,8 +22,7 @@ def make_learner(
     """Return the learner, with every kernel of a run loaded, and a few words that describe it."""
     architecture = state.policy.architecture
     threads = min(2, settings.threads or _automatic_threads(architecture, settings))
-    kernels = [update.train_minibatch] if threads == 1 else [update.differentiate, update.descend]
-    load_kernels([*kernels, update.predict_values, actor.act, returns.scan], say)
+    load_kernels([update.train_minibatch, update.predict_values, actor.act, returns.scan], say)
     learner = FusedLearner(architecture, state.policy.weights, state.adam, settings, threads)
     return learner, f"fused learner, {threads} thread{'s' * (threads > 1)}"
 

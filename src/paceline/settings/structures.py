@@ -85,6 +85,6 @@ def or_function(inner: Parser[_T]) -> Parser[_T | Schedule]:
         stored = isinstance(value, str) and (
             references.is_reference(value) or references.is_not_repeatable(value)
         )
-        return value if stored or callable(value) else inner(value)  # type: ignore[no-any-return]
+        return value if stored or callable(value) else inner(value)
 
     return parser

@@ -49,7 +49,7 @@ def load_yaml(text: str, source: str) -> Any:
         if node is None:
             return None
         _check_tree(node, source)
-        return loader.construct_document(node)  # type: ignore[no-untyped-call]
+        return loader.construct_document(node)
     except InputError:
         raise
     except yaml.MarkedYAMLError as error:

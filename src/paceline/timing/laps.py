@@ -15,7 +15,7 @@ def add_durations(stats: Stats, durations: ArrayLike) -> None:
     seconds = np.asarray(durations, np.float64)
     if not seconds.size:
         return
-    octaves = np.log2(np.maximum(seconds * 1e9, 1))
+    octaves = np.log2(np.maximum(seconds * 1e9, 1), dtype=np.float32)  # Vectorised, unlike float64.
     counts = np.bincount(np.minimum((octaves * BINS_PER_OCTAVE).astype(np.intp), N_BINS - 1))
     (used,) = counts.nonzero()
     bins = dict(zip(used.tolist(), counts[used].tolist(), strict=True))
@@ -29,9 +29,15 @@ def charge_readings(
 
     A slot's work is of `phases[slot]`. Slots that a turn skipped hold 0.
     """
-    ends = np.maximum.accumulate(np.append(recorder.charged_until, readings))
-    durations = np.diff(ends).reshape(readings.shape)
-    for phase in dict.fromkeys(phases):
-        slots = [slot for slot, each in enumerate(phases) if each == phase]
-        add_durations(recorder.lane.phase(phase), durations[:, slots][readings[:, slots] > 0])
+    (taken,) = (readings.ravel() > 0).nonzero()
+    if not taken.size:
+        return
+    ends = readings.take(taken)
+    durations = np.empty_like(ends)
+    durations[0] = ends[0] - recorder.charged_until
+    np.subtract(ends[1:], ends[:-1], out=durations[1:])
+    kinds = list(dict.fromkeys(phases))
+    labels = np.frombuffer(bytes(map(kinds.index, phases)) * len(readings), np.uint8).take(taken)
+    for label, phase in enumerate(kinds):
+        add_durations(recorder.lane.phase(phase), durations.compress(labels == label))
     recorder.charged_until = float(ends[-1])

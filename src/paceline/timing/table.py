@@ -42,7 +42,9 @@ def account_table(account: Account) -> str:
 
 
 def _lane_sections(lane: Lane, title: str) -> list[list[tuple[str, ...]] | str]:
-    used = [(name, lane.phases[name]) for name in PHASES if lane.phases.get(name, Stats()).count]
+    used: list[tuple[str, Stats]] = [
+        (name, lane.phases[name]) for name in PHASES if lane.phases.get(name, Stats()).count
+    ]
     sections: list[list[tuple[str, ...]] | str] = [_rows(title, used, lane.wall_s)]
     if lane.hidden_resets:
         sections.append(
@@ -53,7 +55,7 @@ def _lane_sections(lane: Lane, title: str) -> list[list[tuple[str, ...]] | str]:
 
 
 def _rows(title: str, named: list[tuple[str, Stats]], wall_s: float) -> list[tuple[str, ...]]:
-    rows = [(_label(title), *_COLUMNS, "")]
+    rows: list[tuple[str, ...]] = [(_label(title), *_COLUMNS, "")]
     for name, stats in named:
         share = stats.total_s / wall_s if wall_s else 0
         typical = (stats.mean_s, stats.percentile(50), stats.percentile(99))

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from paceline.base.errors import InputError, brief
-from paceline.envs.results import MalformedResultError, as_reward
+from paceline.envs.results import MalformedResultError
 
 _LAST = 2  # dm_env.StepType.LAST
 
@@ -39,18 +39,21 @@ def convert_spec(spec: Any, place: str) -> Any:
 
 
 class DmEnv(gym.Env[Any, Any]):
-    """A last step with a discount of 0 is a termination, and with any other a time limit."""
+    """A last step with a discount of 0 is a termination, and with any other a time limit.
+
+    The original is `env`, where `get_wrapper_attr` also looks for attributes such as `physics`.
+    """
 
     def __init__(self, env: Any) -> None:
         self.env = env
         self.observation_space = convert_spec(env.observation_spec(), "observation")
         self.action_space = convert_spec(env.action_spec(), "action")
 
-    def __getattr__(self, name: str) -> Any:
-        """Pass on the environment's own attributes, such as `physics`."""
-        if name.startswith("_") or name == "env":
-            raise AttributeError(name)
-        return getattr(self.env, name)
+    def has_wrapper_attr(self, name: str) -> bool:
+        return hasattr(self, name) or hasattr(self.env, name)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self if hasattr(self, name) else self.env, name)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -67,11 +70,11 @@ class DmEnv(gym.Env[Any, Any]):
     def step(self, action: Any) -> Any:
         time_step = self.env.step(action)
         try:
-            step_type, reward, discount, observation = time_step
-        except (TypeError, ValueError):
+            step_type, reward, discount, observation = time_step[:]  # A plain tuple unpacks faster.
+        except (TypeError, ValueError, LookupError):
             raise _not_a_time_step("step", time_step) from None
-        if not isinstance(reward, float):
-            reward = as_reward(reward)
+        if reward is None:
+            reward = 0.0
         if step_type != _LAST:
             return observation, reward, False, False, {}
         terminated = bool(discount == 0)

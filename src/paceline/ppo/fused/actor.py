@@ -16,7 +16,7 @@ from paceline.envs.actions import Controls
 from paceline.ppo.fused.buffers import aligned_zeros, round_up
 from paceline.ppo.fused.functions import ACTIVATIONS, activate
 from paceline.ppo.fused.loss import HALF_LOG_TWO_PI
-from paceline.ppo.fused.simd import PANEL, Pointer, at, rows_at
+from paceline.ppo.fused.simd import PANEL, Pointer, at, rows_at, variable
 from paceline.ppo.fused.tiles import add_each, product_tile
 from paceline.ppo.jit import helper, kernel
 from paceline.ppo.network import Floats
@@ -141,7 +141,7 @@ def act(
                 activate(shape[_ACTIVATION], rows_at(y, 0), rows_at(slopes, 0), n_out // PANEL)
             x, y, parameters, n_in = y, x, at(parameters, n_out * (n_in + 1)), n_out
 
-        log_prob, first = 0.0, np.int64(0)
+        log_prob, first = 0.0, variable(0)
         for head in range(n_heads):
             size = shape[_WIDTHS + n_layers + head]
             choice, log_p = _sample_head(

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from paceline.base.errors import NonFiniteError
 from paceline.envs.transitions import Pulse
 from paceline.ppo.fused import loss, mlp, update
-from paceline.ppo.fused.buffers import CACHE_LINE, aligned_zeros, round_up
+from paceline.ppo.fused.buffers import aligned_zeros, round_up
 from paceline.ppo.fused.functions import ACTIVATIONS
 from paceline.ppo.fused.simd import PANEL
 from paceline.ppo.network import Architecture, Floats, Weights
@@ -47,12 +47,11 @@ class FusedLearner:
         threads: int,
     ) -> None:
         self._settings, self._threads = settings, threads
-        self._shapes, self._offsets = architecture.shapes, {}
-        end = 0
-        for name, shape in self._shapes.items():
-            # The critic starts on a cache line of its own, which two threads never share.
-            self._offsets[name] = round_up(end, CACHE_LINE) if name == "critic.0.weight" else end
-            end = self._offsets[name] + math.prod(shape)
+        places, end = {}, 0
+        for name, shape in architecture.shapes.items():
+            start = round_up(end, PANEL) if name == "critic.0.weight" else end
+            places[name] = slice(start, end := start + math.prod(shape))
+        self._places, self._shapes = places, architecture.shapes
         self._store = aligned_zeros(4, round_up(end, PANEL))
         self._controls = np.zeros(loss.N_CONTROLS)
         self._put(update.PARAMETERS, weights)
@@ -70,7 +69,7 @@ class FusedLearner:
     def _network(
         self, name: str, architecture: Architecture, targets_size: int
     ) -> tuple[Any, Floats, Floats]:
-        offset = self._offsets[f"{name}.0.weight"]
+        offset = self._places[f"{name}.0.weight"].start
         layers, panel_size = mlp.lay_out(
             getattr(architecture, name), ACTIVATIONS[architecture.activation], offset
         )
@@ -78,20 +77,17 @@ class FusedLearner:
         work[:, mlp.ONES : mlp.ONES + PANEL] = 1
         return layers, work, aligned_zeros(targets_size)
 
-    def _views(self, row: int) -> Weights:
+    def _named(self, flat: Floats) -> Weights:
         return {
-            name: self._store[row, offset : offset + math.prod(self._shapes[name])].reshape(
-                self._shapes[name]
-            )
-            for name, offset in self._offsets.items()
+            name: flat[place].reshape(self._shapes[name]) for name, place in self._places.items()
         }
 
     def _put(self, row: int, weights: Weights) -> None:
-        for name, view in self._views(row).items():
+        for name, view in self._named(self._store[row]).items():
             view[...] = weights[name]
 
     def _get(self, row: int) -> Weights:
-        return {name: view.copy() for name, view in self._views(row).items()}
+        return self._named(self._store[row].copy())
 
     def values(self, inputs: Floats) -> Floats:
         layers, work, _ = self._critic
@@ -154,21 +150,25 @@ class FusedLearner:
     @contextlib.contextmanager
     def _stepping(self, samples: Floats) -> Iterator[Step]:
         """Yield `step(picks, losses)`, which trains on one minibatch."""
-        shared = (self._store, self._heads, samples, self._controls)
+        train = update.train_minibatch.unchecked()
+        arrays = (*self._actor, *self._critic, self._store, self._heads, samples, self._controls)
         if self._threads == 1:
-            yield functools.partial(
-                update.train_minibatch.unchecked(), *self._actor, *self._critic, *shared
-            )
+            yield functools.partial(train, update.EVERYTHING, *arrays)
             return
+        # Each thread also takes Adam's step on its network, whose weights so stay in its core's
+        # cache. The second thread does its jobs in order, and its last one before the block ends.
         with ThreadPoolExecutor(1, "paceline-critic") as second_thread:
 
             def step(picks: NDArray[np.int64], losses: NDArray[np.float64]) -> int:
-                critic = second_thread.submit(
-                    update.differentiate, False, *self._critic, *shared, picks, losses
-                )
-                update.differentiate(True, *self._actor, *shared, picks, losses)
+                arguments = (*arrays, picks, losses)
+                critic = second_thread.submit(train, update.CRITIC_GRADIENT, *arguments)
+                train(update.ACTOR_GRADIENT, *arguments)
                 critic.result()
-                return int(update.descend(self._store, self._controls, losses))
+                status: int = train(update.JUDGE, *arguments)
+                if status == update.STEPPED:
+                    second_thread.submit(train, update.CRITIC_STEP, *arguments)
+                    train(update.ACTOR_STEP, *arguments)
+                return status
 
             yield step
 

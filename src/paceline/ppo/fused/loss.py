@@ -7,10 +7,18 @@ so adds nothing.
 import math
 from typing import Any
 
-import numpy as np
-
 from paceline.ppo.fused.functions import clamp, exp, log
-from paceline.ppo.fused.simd import PANEL, Pointer, Row, Rows, filled, rows_at, total, where
+from paceline.ppo.fused.simd import (
+    PANEL,
+    Pointer,
+    Row,
+    Rows,
+    filled,
+    rows_at,
+    total,
+    variable,
+    where,
+)
 from paceline.ppo.jit import helper
 
 ILLEGAL = -1e30
@@ -29,11 +37,13 @@ HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
     MAX_GRAD_NORM,
     MAX_KL,
     ADAM_STEPS,
+    GRADIENT_SCALE,
     N_CONTROLS,
-) = range(11)
+) = range(12)
 
 # What it reports, as positions in a float64 vector.
-POLICY_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, VALUE_LOSS, GRAD_NORM, N_LOSSES = range(7)
+POLICY_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, VALUE_LOSS, GRAD_NORM = range(6)
+ACTOR_SQUARES, CRITIC_SQUARES, N_LOSSES = range(6, 9)  # Of each network's gradient.
 
 # The rows of `targets`: each sample's share of the minibatch, then the columns of the sample table
 # that follow the observation. From ACTIONS on come the choices, the samples and the mask.
@@ -95,7 +105,7 @@ def policy_loss(
     choices, draws = rows_at(targets, ACTIONS), rows_at(targets, ACTIONS + len(heads))
     masks, share = rows_at(draws, n_gaussian), targets[SHARE]
 
-    log_prob, first = filled(0.0), np.int64(0)
+    log_prob, first = filled(0.0), variable(0)
     for head in range(len(heads)):
         logits, mask = rows_at(outputs, first), rows_at(masks, first)
         log_prob += _softmax(logits, rows_at(deltas, first), mask, heads[head], choices[head])
@@ -109,7 +119,7 @@ def policy_loss(
     pull = _surrogate(log_prob, targets, controls[CLIP_RANGE], losses)
     bonus, entropy = share * controls[ENT_COEF], filled(0.0)
 
-    first = np.int64(0)
+    first = variable(0)
     for head in range(len(heads)):
         log_p, p = rows_at(outputs, first), rows_at(deltas, first)
         head_entropy = filled(0.0)

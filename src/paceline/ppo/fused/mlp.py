@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from paceline.ppo.fused.functions import activate
-from paceline.ppo.fused.simd import PANEL, Pointer, at, rows_at
+from paceline.ppo.fused.simd import PANEL, Pointer, at, rows_at, variable
 from paceline.ppo.fused.tiles import add_row_bias, dot_tile, multiply_each, product_tile
 from paceline.ppo.jit import helper
 
@@ -87,7 +87,7 @@ def forward(layers: Table, parameters: Pointer, panel: Pointer) -> None:
         weight, bias = at(parameters, layers[index, WEIGHT]), at(parameters, layers[index, BIAS])
         values = at(panel, layers[index, VALUE])
         _affine(
-            values, bias, weight, n_in, np.int64(1), at(panel, layers[index, INPUT]), n_in, n_out
+            values, bias, weight, n_in, variable(1), at(panel, layers[index, INPUT]), n_in, n_out
         )
         if index < len(layers) - 1:
             slopes = at(panel, layers[index, DELTA])
@@ -101,7 +101,7 @@ def backward(layers: Table, parameters: Pointer, panel: Pointer) -> None:
         n_in, n_out = layers[index, N_IN], layers[index, N_OUT]
         weight = at(parameters, layers[index, WEIGHT])
         above, below = at(panel, layers[index, DELTA]), at(panel, layers[index - 1, DELTA])
-        _chain_rule(below, below, weight, np.int64(1), n_in, above, n_out, n_in)
+        _chain_rule(below, below, weight, variable(1), n_in, above, n_out, n_in)
 
 
 @helper
@@ -141,4 +141,4 @@ def add_gradients(
         weight, bias = at(gradient, layers[index, WEIGHT]), at(gradient, layers[index, BIAS])
         inputs, deltas = at(work, layers[index, INPUT]), at(work, layers[index, DELTA])
         _add_dots(weight, deltas, n_out, inputs, n_in, panel_size, panels)
-        _add_dots(bias, at(work, ONES), np.int64(1), deltas, n_out, panel_size, panels)
+        _add_dots(bias, at(work, ONES), variable(1), deltas, n_out, panel_size, panels)

@@ -20,7 +20,8 @@ Row = Any
 Rows = Any
 """A pointer whose elements are rows, made by `rows_at`."""
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = getattr(config, "CPU_FEATURES", None)
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 LANES = 16 if "+avx512f" in _FEATURES else 8
 """The floats in one register."""
 PANEL = 2 * LANES
@@ -36,16 +37,16 @@ def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     return extending.intrinsic(function)
 
 
-class _Native(types.Type):  # type: ignore[misc]
+class _Native(types.Type):
     def __init__(self, name: str, native: Any) -> None:
         self.native = native
         super().__init__(f"paceline.{name}")
 
 
-@register_model(_Native)  # type: ignore[untyped-decorator]
-class _NativeModel(models.PrimitiveModel):  # type: ignore[misc]
+@register_model(_Native)
+class _NativeModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Native) -> None:
-        super().__init__(manager, kind, kind.native)
+        super().__init__(manager, kind, kind.native)  # type: ignore[no-untyped-call]
 
 
 _ROW = _Native("Row", _FLOATS)
@@ -68,7 +69,7 @@ def _as_row(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 def _define(function: Any, result: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
     """Give a binary operator a meaning for a row with a row or a number."""
 
-    @type_callable(function)  # type: ignore[untyped-decorator]
+    @type_callable(function)
     def _(_context: Any) -> Any:
         return lambda a, b: result if _ROW in (a, b) else None
 
@@ -88,7 +89,7 @@ _define(operator.gt, _FLAGS, lambda builder, a, b: builder.fcmp_ordered(">", a, 
 _define(operator.eq, _FLAGS, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
 
 
-@type_callable(operator.getitem)  # type: ignore[untyped-decorator]
+@type_callable(operator.getitem)
 def _type_load(_context: Any) -> Any:
     return lambda rows, index: _ROW if rows == _ROWS else None
 
@@ -98,7 +99,7 @@ def _load(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
     return builder.load(builder.gep(values[0], [values[1]]), align=4)
 
 
-@type_callable(operator.setitem)  # type: ignore[untyped-decorator]
+@type_callable(operator.setitem)
 def _type_store(_context: Any) -> Any:
     return lambda rows, index, value: types.void if rows == _ROWS else None
 
@@ -107,6 +108,12 @@ def _type_store(_context: Any) -> Any:
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
     row = _as_row(context, builder, signature.args[2], values[2])
     builder.store(row, builder.gep(values[0], [values[1]]), align=4)
+
+
+@intrinsic
+def variable(_: Any, number: Any) -> Any:
+    """An integer as a plain int64. Given a literal, Numba compiles a helper again for its value."""
+    return INDEX(INDEX), lambda _context, _builder, _signature, values: values[0]
 
 
 @intrinsic

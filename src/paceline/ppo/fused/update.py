@@ -2,7 +2,8 @@
 
 They share these arguments:
 
-    store     [4, whole rows] float32: the parameters, their gradient and Adam's two moments
+    store     [4, n] float32: the parameters, their gradient and Adam's two moments; the actor's
+              part and the critic's are each a whole number of rows long
     layers    a network's table (see `mlp`)
     work      [panels, panel size] float32, a network's own
     targets   float32 rows for the loss (see `loss`), a network's own
@@ -19,12 +20,13 @@ import numpy as np
 from numpy import float32
 
 from paceline.ppo.fused import loss, mlp
-from paceline.ppo.fused.simd import PANEL, Pointer, at, filled, rows_at, total
+from paceline.ppo.fused.simd import PANEL, Pointer, at, filled, rows_at, total, variable
 from paceline.ppo.jit import helper, kernel
 
 Array = Any
 
 PARAMETERS, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = range(4)
+ACTOR_GRADIENT, CRITIC_GRADIENT, JUDGE, ACTOR_STEP, CRITIC_STEP, EVERYTHING = 1, 2, 4, 8, 16, 31
 STEPPED, KL_EXCEEDED, NOT_FINITE = range(3)
 
 ZERO, ONE = float32(0), float32(1)  # A plain literal would widen a loop to float64.
@@ -62,7 +64,7 @@ def _advantage_moments(samples: Array, picks: Array, column: int) -> tuple[float
 
 @helper
 def _differentiate(
-    is_actor: bool,
+    is_actor: int,
     layers: Array,
     work: Array,
     targets_array: Array,
@@ -86,7 +88,7 @@ def _differentiate(
         shift, scale = _advantage_moments(samples, picks, n_inputs + loss.ADVANTAGE - loss.RETURN)
     n_targets = n_columns - n_inputs if is_actor else loss.ADVANTAGE - loss.RETURN
 
-    panels = np.int64(0)
+    panels = variable(0)
     for first in range(0, size, PANEL):
         panel, columns = at(work, panels * work.shape[1]), at(targets_array, loss.RETURN * PANEL)
         outputs = rows_at(at(panel, layers[last, mlp.VALUE]), 0)
@@ -115,38 +117,49 @@ def _differentiate(
 
 
 @helper
-def _descend(store: Array, controls: Array, losses: Array) -> int:
-    """Clip the gradient, take a step of Adam, and clear the gradient for the next minibatch."""
-    size = store.shape[1]
-    parameters, gradient = at(store, 0), at(store, GRADIENT * size)
-    first, second = at(store, FIRST_MOMENT * size), at(store, SECOND_MOMENT * size)
-    squares, rows = filled(0.0), rows_at(gradient, 0)
-    for row in range(size // PANEL):
+def _sum_of_squares(store: Array, start: int, stop: int) -> float:
+    squares, rows = filled(0.0), rows_at(at(store, GRADIENT * store.shape[1]), 0)
+    for row in range(start // PANEL, stop // PANEL):
         squares += rows[row] * rows[row]
-    norm = losses[loss.GRAD_NORM] = math.sqrt(total(squares))
+    return float(total(squares))
+
+
+@helper
+def _judge(controls: Array, losses: Array) -> int:
+    """Decide from both networks' results whether to take a step, and how much to clip."""
+    norm = math.sqrt(losses[loss.ACTOR_SQUARES] + losses[loss.CRITIC_SQUARES])
+    losses[loss.GRAD_NORM] = norm
     if not math.isfinite(norm + losses[loss.POLICY_LOSS] + losses[loss.VALUE_LOSS]):
         return NOT_FINITE
     if losses[loss.APPROX_KL] > controls[loss.MAX_KL]:
         return KL_EXCEEDED
-
     controls[loss.ADAM_STEPS] += 1
-    steps = controls[loss.ADAM_STEPS]
-    clip = float32(min(1.0, controls[loss.MAX_GRAD_NORM] / (norm + 1e-6)))
+    controls[loss.GRADIENT_SCALE] = min(1.0, controls[loss.MAX_GRAD_NORM] / (norm + 1e-6))
+    return STEPPED
+
+
+@helper
+def _adam(store: Array, start: int, stop: int, controls: Array) -> None:
+    """Take a step on part of the parameters, and clear their gradient for the next minibatch."""
+    size, steps = store.shape[1], controls[loss.ADAM_STEPS]
+    parameters, gradient = at(store, start), at(store, GRADIENT * size + start)
+    first, second = at(store, FIRST_MOMENT * size + start), at(store, SECOND_MOMENT * size + start)
+    scale = float32(controls[loss.GRADIENT_SCALE])
     rate = float32(controls[loss.LEARNING_RATE] / (1 - _BETA_1**steps))
     correction = float32(1 / math.sqrt(1 - _BETA_2**steps))
-    for i in range(size):
-        g = gradient[i] * clip
+    for i in range(stop - start):
+        g = gradient[i] * scale
         m = float32(_BETA_1) * first[i] + float32(1 - _BETA_1) * g
         v = float32(_BETA_2) * second[i] + float32(1 - _BETA_2) * g * g
         first[i] = ZERO if abs(m) < _NEGLIGIBLE else m
         second[i] = ZERO if v < _NEGLIGIBLE else v
         parameters[i] -= rate * m / (np.sqrt(v) * correction + float32(_EPSILON))
         gradient[i] = ZERO
-    return STEPPED
 
 
-@kernel(f"i8({_NETWORK}, {_NETWORK}, {_MINIBATCH})", nogil=True)
+@kernel(f"i8(i8, {_NETWORK}, {_NETWORK}, {_MINIBATCH})", nogil=True)
 def train_minibatch(
+    parts: int,
     actor: Array,
     actor_work: Array,
     actor_targets: Array,
@@ -160,34 +173,24 @@ def train_minibatch(
     picks: Array,
     losses: Array,
 ) -> int:
-    """Forward, loss, backward, clipping and Adam. The gradient stays if no step was taken."""
+    """Forward, loss, backward, clipping and Adam; or only the `parts` that one thread does.
+
+    The gradient stays in the store if no step was taken.
+    """
     rest = (store, heads, samples, controls, picks, losses)
-    _differentiate(np.bool_(True), actor, actor_work, actor_targets, *rest)
-    _differentiate(np.bool_(False), critic, critic_work, critic_targets, *rest)
-    return _descend(store, controls, losses)
-
-
-@kernel(f"void(b1, {_NETWORK}, {_MINIBATCH})", nogil=True)
-def differentiate(
-    is_actor: bool,
-    layers: Array,
-    work: Array,
-    targets: Array,
-    store: Array,
-    heads: Array,
-    samples: Array,
-    controls: Array,
-    picks: Array,
-    losses: Array,
-) -> None:
-    """One network's half of `train_minibatch`, for a thread of its own."""
-    _differentiate(is_actor, layers, work, targets, store, heads, samples, controls, picks, losses)
-
-
-@kernel("i8(f4[:, ::1], f8[::1], f8[::1])", nogil=True)
-def descend(store: Array, controls: Array, losses: Array) -> int:
-    """The end of `train_minibatch`, once both threads are done."""
-    return _descend(store, controls, losses)
+    start, middle, end = variable(0), critic[0, mlp.WEIGHT], store.shape[1]
+    if parts & ACTOR_GRADIENT:
+        _differentiate(variable(True), actor, actor_work, actor_targets, *rest)
+        losses[loss.ACTOR_SQUARES] = _sum_of_squares(store, start, middle)
+    if parts & CRITIC_GRADIENT:
+        _differentiate(variable(False), critic, critic_work, critic_targets, *rest)
+        losses[loss.CRITIC_SQUARES] = _sum_of_squares(store, middle, end)
+    status = _judge(controls, losses) if parts & JUDGE else STEPPED
+    if status == STEPPED and parts & ACTOR_STEP:
+        _adam(store, start, middle, controls)
+    if status == STEPPED and parts & CRITIC_STEP:
+        _adam(store, middle, end, controls)
+    return status
 
 
 @kernel("void(i8[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1], i8[::1], f4[::1])", nogil=True)

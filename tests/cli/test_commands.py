@@ -101,6 +101,8 @@ def test_json_is_alone_on_stdout_and_eval_finds_the_file_from_elsewhere(spawn):
         ("trian", "train"),
         ("train CartPol-v1", "Did you mean 'CartPole-v1'"),
         ("train CartPole-v1 --lerning-rate 1", "--learning-rate"),
+        ("train CartPole-v1 --total-timesteps=9", "Did you mean --steps"),
+        ("train --out typo --resume", "no run in typo"),
         ("train CartPole-v1 --steps 2.5", "whole number"),
         ("train CartPole-v1 --n-envs 2.5 --out x", "whole number"),
         ("train CartPole-v1 --gamma 7 --out x", "from 0 to 1"),
@@ -212,3 +214,21 @@ def test_what_is_not_needed_is_not_imported(spawn, code, unwanted):
         "-c", f"import sys; {code}; print(set({unwanted.split()}) & set(sys.modules))"
     ).communicate()
     assert output.endswith("set()\n"), errors
+
+
+@pytest.mark.parametrize("out", [(), ("--out", "runs/a")])
+def test_an_environment_that_changes_folder_moves_neither_the_run_nor_its_own_file(spawn, out):
+    Path("assets").mkdir()
+    source = f"import os, toys\ndef make(): os.chdir({str(Path('assets').resolve())!r})"
+    Path("sim.py").write_text(source + "; return toys.Counter()")
+    assert spawn("-m", "paceline", "train", "sim.py:make", *SMALL, "--n-envs=2", *out).wait() == 0
+    assert spawn("-m", "paceline", "eval", next(Path("runs").iterdir())).wait() == 0
+
+
+def test_an_environment_that_exits_is_no_success(spawn):
+    Path("sim.py").write_text(
+        "import sys, toys\ndef make(): return toys.Faulty(lambda _: sys.exit(0))"
+    )
+    process = spawn("-m", "paceline", "train", "sim.py:make")
+    assert "called sys.exit(0)" in process.communicate()[1]
+    assert process.returncode == 1

@@ -259,3 +259,35 @@ def test_malformed_results_of_other_dialects():
     ]:
         with pytest.raises(ValueError, match=message):
             train(quick(env), 32)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [Timer, lambda env: make(env, max_episode_steps=9), lambda env: SyncVectorEnv([lambda: env])],
+)
+def test_a_wrong_number_of_values_is_explained_beneath_a_wrapper(wrap):
+    with pytest.raises(ValueError, match=r"step 3: step must return 5 values.*got 4"):
+        train(quick(wrap(Faulty(lambda result: result[:4]))), 32)
+
+
+def test_a_reset_without_options_works_beneath_wrappers():
+    class Plain(Counter):
+        def reset(self, seed=None):
+            return super().reset(seed=seed)
+
+    assert len(rollout(Timer(make(Plain, max_episode_steps=3)), stop_at_done=True)) == 3
+
+
+def test_sb3_infos_of_different_lengths():
+    env = make(
+        DummyVecEnv(
+            [lambda n=n: Faulty(replacing(4, {"hits": np.ones(n), "n": n}), 1) for n in (2, 3)]
+        )
+    )
+    env.reset()
+    info = env.step(np.zeros(2, int))[4]
+    assert (list(map(len, info["hits"])), info["n"].tolist(), info["_n"].all()) == (
+        [2, 3],
+        [2, 3],
+        True,
+    )

@@ -61,6 +61,7 @@ def test_names_work_from_the_current_folder(spawn, name, length):
         (Counter(), {"length": 3}, "env is already made"),
         (gym.Env(), {}, "has no observation_space"),
         (gym.make_vec("CartPole-v1", 2), {"frame_skip": 2}, "Pass a function"),
+        (gym.make("Pendulum-v1"), {"max_episode_steps": 500}, "cannot lift the limit of 200"),
         ("CartPole-v1", {"frame_stack": 0}, "whole number, 1 or more"),
     ],
 )

@@ -4,7 +4,7 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit
 from stable_baselines3.common.vec_env import DummyVecEnv
-from toys import Faulty, Masked, MaskedByMethod, quick, replacing, train
+from toys import Counter, Faulty, Masked, MaskedByMethod, quick, replacing, train
 
 from paceline import rollout
 from paceline.envs.actions import ActionPlan
@@ -52,7 +52,12 @@ def test_learns_the_best_legal_action_and_predict_heeds_the_mask():
 
 @pytest.mark.parametrize(
     ("mask", "message"),
-    [([0, 0], "leaves no legal action"), ([1, 1, 1], "2 flags were expected"), (True, "2 flags")],
+    [
+        ([0, 0], "leaves no legal action"),
+        ([1, 1, 1], "2 flags of 0 or 1 were expected"),
+        ([0, -np.inf], "0 or 1"),
+        (True, "2 flags"),
+    ],
 )
 @pytest.mark.parametrize("at", [3, 32])
 def test_a_bad_mask_is_an_error(mask, message, at):
@@ -83,3 +88,37 @@ def test_a_mask_may_be_flat_or_nested_by_name(mask):
         1,
         1,
     ]
+
+
+def test_a_flat_mask_is_read_in_its_own_environments_key_order():
+    class Keyed(Counter):
+        def __init__(self, keys):
+            super().__init__()
+            self.action_space = spaces.Dict([(key, spaces.Discrete(2)) for key in keys])
+
+        def action_masks(self):
+            return np.concatenate([{"a": [1, 0], "b": [0, 1]}[key] for key in self.action_space])
+
+    agent, env = quick(Keyed("ab")), Keyed("ba")
+    agent.evaluate(1, env=env)
+    rollout(env, agent, 5)
+    assert env.actions == [{"a": 0, "b": 1}] * 10
+
+
+def test_a_mask_under_a_near_name_is_not_passed_over_in_silence():
+    class Misnamed(Counter):
+        def action_mask(self):
+            return [1, 0]
+
+    class Forgetful(Counter):
+        def action_masks(self):
+            pass
+
+    class Attribute(Counter):
+        action_masks = np.array([0, 1])
+
+    with pytest.warns(UserWarning, match="Every action counts as legal"):
+        train(quick(Misnamed), 32)
+    with pytest.raises(ValueError, match="first reset: action_masks gave None"):
+        train(quick(Forgetful), 32)
+    assert train(quick(Attribute), 32)[0]["entropy"] == 0

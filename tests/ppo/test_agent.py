@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from toys import Counter, Sampled, Slow, bits, half_way, quick, rows_in, state_of, train
+from toys import Counter, OldCounter, Sampled, Slow, bits, half_way, quick, rows_in, state_of, train
 
-from paceline import PPO, span
+from paceline import PPO, make, span
 from paceline.ppo import evaluation, progress
 
 
@@ -144,7 +144,8 @@ def test_the_schedule_reaches_the_learner():
         (lambda: PPO("CartPol-v1"), "Did you mean 'CartPole-v1'"),
         (lambda: PPO(), "Name an environment"),
         (lambda: PPO(42), "is not an environment"),
-        (lambda: PPO(lambda: None), "None is not an environment"),
+        (lambda: PPO(lambda: None), "<lambda> returned None"),
+        (lambda: quick(n_timesteps=9), "Did you mean 'steps'"),
         (lambda: quick(n_step=4), "Did you mean 'n_steps'"),
         (lambda: quick(recipe="clasic"), "Did you mean 'classic'"),
         (lambda: quick(device="cuda"), "auto, cpu"),
@@ -153,6 +154,7 @@ def test_the_schedule_reaches_the_learner():
             "n_envs=4 needs 4 environments, but env is one instance",
         ),
         (lambda: quick(gym.make_vec("CartPole-v1", 3), n_envs=4), "env is a vector of 3"),
+        (lambda: quick(lambda env=OldCounter(): env, n_envs=2), "the same environment twice"),  # noqa: B008
         (lambda: quick(n_steps="1e12"), "GB of memory"),
         (lambda: quick(net_arch=[65536] * 30), "GB of memory"),
         (lambda: quick(step_timeout=3), "needs workers"),
@@ -264,14 +266,26 @@ def test_evaluation_cuts_off_an_endless_episode(monkeypatch):
 
 
 def test_evaluating_on_the_training_instance_does_not_spoil_its_returns():
-    rows = []
+    agent = quick(Counter())
+    train(agent, 32)
+    agent.evaluate(1)
+    assert train(agent, 32)[0]["mean_return"] == 5
+    with pytest.raises(ValueError, match="Pass env= another one"):
+        agent.learn(32, callback=lambda *_: agent.evaluate(1))
 
-    def look(agent, row):
-        rows.append(row["mean_return"])
-        agent.evaluate(1)
 
-    quick(Counter()).learn(128, callback=look, progress=False)
-    assert rows == [5] * 4
+def test_frame_settings_are_applied_once_to_an_environment_that_make_has_wrapped():
+    frames = {"frame_skip": 4, "frame_stack": 2}
+    agent = quick("Pendulum-v1", **frames)
+    for env in ("Pendulum-v1", make("Pendulum-v1", **frames)):
+        assert agent.evaluate(1, env=env).mean_length == 50
+    with pytest.raises(ValueError, match="already has frame_skip=2"):
+        agent.evaluate(1, env=make("Pendulum-v1", frame_skip=2))
+
+
+def test_a_setting_cannot_be_assigned():
+    with pytest.raises(AttributeError, match="would do nothing"):
+        quick().learning_rate = 0.1
 
 
 def test_the_account_adds_up_and_counts_exactly():

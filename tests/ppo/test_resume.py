@@ -105,7 +105,12 @@ def test_a_lost_checkpoint_does_not_cost_the_policy():
             {},
             "the environment was CartPole-v1 and is now CartPole-v0",
         ),
-        (Counter, {}, r"observation was Box\(4,\) and is now Box\(2,\)"),
+        (Counter, {}, "the environment was CartPole-v1 and is now unregistered"),
+        (
+            lambda: gym.wrappers.TimeAwareObservation(gym.make("CartPole-v1")),
+            {},
+            r"observation was Box\(4,\) and is now Box\(5,\)",
+        ),
         (
             "CartPole-v1",
             {"net_arch": [9], "activation": "relu"},
@@ -169,3 +174,46 @@ def test_two_agents_of_one_process_cannot_write_one_run():
             train(quick(), 64, out="run", resume=True)
 
     assert quick().learn(32, out="run", callback=intrude, progress=False).steps == 32
+
+
+def test_a_policy_alone_is_not_overwritten_either():
+    train(quick(), 32, out="run")
+    for name in ("checkpoint.safetensors", "metrics.jsonl"):
+        Path("run", name).unlink()
+    with pytest.raises(ValueError, match="is missing"):
+        train(quick(), 64, out="run", resume=True)
+    assert PPO.load("run").steps == 32
+
+
+def test_the_same_agent_resumes_towards_the_runs_total():
+    agent = quick()
+    agent.learn(160, out="run", callback=stop_at(64), progress=False)
+    assert agent.learn(out="run", resume=True, progress=False).steps == 160
+
+
+def test_an_update_that_ruins_the_weights_is_not_saved():
+    with pytest.raises(FloatingPointError, match="log_std reached"):
+        train(quick("Pendulum-v1", learning_rate=300, n_epochs=1), 64, out="run")
+    assert len(train(quick("Pendulum-v1", learning_rate=3e-4), 64, out="run", resume=True)) == 2
+
+
+class Configured(Counter):
+    def __init__(self, goal, options, grid=None):
+        super().__init__(length=options.pop("length") if goal == (1, 2) else 1)
+
+
+def test_env_kwargs_come_back_as_they_were_given_or_are_marked():
+    kwargs = {"goal": (1, 2), "options": {"length": 7}}
+    train(quick(Configured, env_kwargs=kwargs, n_envs=2), 64, out="run")
+    assert PPO.load("run").settings["env_kwargs"] == kwargs
+    assert PPO.load("run").evaluate(1, env=Configured).mean_return == 7
+    train(quick(Configured, env_kwargs={**kwargs, "grid": [[0] * 200] * 200}), 32, out="large")
+    assert PPO.load("large").settings["env_kwargs"] == {
+        **kwargs,
+        "grid": "<not repeatable: too large>",
+    }
+
+
+def test_a_time_limit_follows_the_policy_to_an_environment_that_is_passed_again():
+    quick(lambda: Counter(), max_episode_steps=3).save("policy")
+    assert PPO.load("policy").evaluate(1, env=Counter()).mean_length == 3

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnknownOptionError
 
 from paceline.base.errors import InputError, PacelineError
 from paceline.base.version import __version__
@@ -39,6 +39,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
             command(*bound.args, **bound.kwargs)
             sys.stdout.flush()
+    except UnknownOptionError as error:
+        flag = error.token.keyword or error.token.value
+        meant = train.better_flag(flag)
+        complain(
+            f"Error: Unknown option: {flag}. Did you mean {meant}?" if meant else f"Error: {error}"
+        )
+        return BAD_INPUT
     except (CycloptsError, PacelineError) as error:
         complain(f"Error: {error}", *getattr(error, "__notes__", ()))
         return BAD_INPUT if isinstance(error, CycloptsError | InputError) else FAILED

@@ -1,18 +1,19 @@
 """`paceline train`"""
 
+import contextlib
 import inspect
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from paceline.base.errors import InputError, NonFiniteError
+from paceline.base.errors import InputError, NonFiniteError, PacelineError
 from paceline.base.text import printable
 from paceline.cli.output import show, show_json, stdout_kept_clean
 from paceline.settings.recipes import RECIPES
-from paceline.settings.schema import FIELDS, default_text
+from paceline.settings.schema import FALSE_FRIENDS, FIELDS, default_text
 from paceline.settings.values import BOOLEANS, count, optional, parse
 
 _RUN = Group("Run", sort_key=0)
@@ -64,22 +65,39 @@ def train(
         folder.require_unused()
     elif saved := folder.saved_config():  # Known now, its settings open the environments only once.
         request = request.resuming(saved, stored_name(request))
+    elif request.env is None:
+        raise InputError(
+            f"There is no run in {folder.path} to resume. Name an environment to start one."
+        )
 
+    here = Path.cwd()  # Making the environment may change it.
     with stdout_kept_clean(json), PPO._over(session := Session(request)) as agent:
-        folder = folder or RunFolder.create_under(Path("runs"), session.setup.source.label)
+        with contextlib.chdir(here):
+            folder = folder or RunFolder.create_under(Path("runs"), session.setup.source.label)
         try:
-            agent.learn(total, out=folder.path, resume=resume)
+            with _exit_as_error():
+                agent.learn(total, out=folder.home, resume=resume)
         except BaseException as error:
             if session.journal is not None:
                 error.add_note(_how_to_resume(env, folder.path, session.journal.saved_steps, error))
             elif out is None:
                 folder.remove_if_unused()
             raise
-    result = report(folder.config.parent)
+    result = report(folder.home)
     if json:
         show_json({"out": str(folder.path), **result.to_dict()})
     else:
         show(f"\n{result}\n\nSaved in {printable(str(folder.path))}")
+
+
+@contextlib.contextmanager
+def _exit_as_error() -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as exit_:
+        raise PacelineError(
+            f"Training stopped: the environment called sys.exit({exit_.code!r})."
+        ) from None
 
 
 def _how_to_resume(env: str | None, out: Path, steps: int, error: BaseException) -> str:
@@ -87,6 +105,12 @@ def _how_to_resume(env: str | None, out: Path, steps: int, error: BaseException)
     command = shlex.join(["paceline", "train", *([env] if env else []), "--out", place, "--resume"])
     when = "Once the cause is mended, resume" if isinstance(error, NonFiniteError) else "Resume"
     return f"The checkpoint holds {steps:,} steps. {when} with:\n  {command}"
+
+
+def better_flag(unknown: str) -> str | None:
+    """The flag that was meant, where the nearest spelling would mislead."""
+    meant = FALSE_FRIENDS.get(unknown.partition("=")[0].lstrip("-").replace("-", "_"))
+    return meant and f"--{meant.replace('_', '-')}"
 
 
 def join_booleans(tokens: Sequence[str]) -> list[str]:

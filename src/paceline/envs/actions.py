@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline.base.errors import InputError, brief
+from paceline.base.errors import brief
 from paceline.envs.layout import Group, Leaf, Node, assemble, leaves
 from paceline.envs.results import MalformedResultError
 from paceline.envs.writers import MALFORMED
@@ -60,10 +60,23 @@ class ActionPlan:
             flat = None
         if flat is None or flat.shape != (self.n_logits,):
             raise MalformedResultError(
-                f"the action mask is {brief(mask)}, but {self.n_logits} flags were expected, one "
+                f"the action mask is {brief(mask)}, but {self.n_logits} flags of 0 or 1 were "
+                "expected, one "
                 f"for each option of each discrete action: {brief(list(self.heads))}"
             )
         return flat
+
+    def nested_mask(self, flat: NDArray[np.bool_]) -> Any:
+        """A flat mask under the space's keys, for a plan whose keys may be in another order."""
+        sizes = [0 if leaf.kind == "box" else sum(leaf.options) for leaf in self._leaves]
+        return assemble(self.node, iter(np.split(flat, np.cumsum(sizes)[:-1])))
+
+    def mask_reader(self, source: Node) -> Callable[[Any], NDArray[np.bool_]]:
+        """`flat_mask` for an environment whose action space is `source`."""
+        if source == self.node:
+            return self.flat_mask
+        theirs = ActionPlan(source)
+        return lambda mask: self.flat_mask(theirs.nested_mask(theirs.flat_mask(mask)))
 
     def without_legal_action(self, mask: NDArray[Any]) -> str | None:
         for head, columns in enumerate(self.head_columns):
@@ -81,7 +94,7 @@ class ActionPlan:
         """
         if masks is not None:
             for problem in filter(None, map(self.without_legal_action, masks)):
-                raise InputError(f"Cannot act: {problem}.")
+                raise MalformedResultError(problem)
             scores = np.where(masks, scores, -np.inf)
         controls = np.empty((len(scores), self.size))
         for head, columns in enumerate(self.head_columns):
@@ -108,11 +121,19 @@ def _leaf_reader(leaf: Leaf, view: Controls) -> Reader:
     return lambda: np.asarray(view.astype(np.int64) + starts, dtype)
 
 
+def _flags(mask: NDArray[Any]) -> NDArray[np.bool_]:
+    """Refuses what other libraries call a mask: a list of legal indices, or 0 and -inf."""
+    flags = mask.astype(bool)
+    if mask.dtype.kind != "b" and (flags != mask).any():
+        raise ValueError("neither 0 nor 1")
+    return flags.ravel()
+
+
 def _flatten_mask(node: Node | None, mask: Any) -> NDArray[np.bool_]:
     if isinstance(mask, np.ndarray) and mask.dtype.kind in "biuf":
-        return mask.astype(bool).ravel()
+        return _flags(mask)
     if not isinstance(mask, Mapping) and all(np.isscalar(each) for each in mask):
-        return np.asarray(mask, np.float64).astype(bool)
+        return _flags(np.asarray(mask, np.float64))
     parts: list[tuple[Node | None, Any]]
     if isinstance(node, Group) and (isinstance(mask, Mapping) or node.kind == "tuple"):
         parts = [(child, mask[key]) for key, child in node.items if ActionPlan(child).heads]

@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 from paceline.base.errors import InputError
-from paceline.envs.dialects import AnyEnv, refuse_normalizers
+from paceline.envs.dialects import AnyEnv, core_of, refuse_normalizers
 from paceline.envs.layout import Spaces, describe_spaces, differences
 from paceline.envs.make import EnvSource
 from paceline.envs.single_batch import SingleBatch
@@ -29,6 +29,11 @@ def open_batch(source: EnvSource, indices: range, *, allow_vector: bool = True) 
             if owned:
                 on_failure.callback(env.close)
             refuse_normalizers(env)
+            if envs and core_of(env) is core_of(envs[-1]):
+                raise InputError(
+                    f"{source.label} returned the same environment twice. "
+                    "It must make a new one each time it is called."
+                )
             envs.append(env)
             if isinstance(env, VectorEnv):
                 break

@@ -33,7 +33,7 @@ def adapt(env: Any) -> AnyEnv:
         if getattr(env, name, None) is None:
             raise InputError(f"{type(env).__name__} has no {name}. Set it in __init__.")
     if isinstance(env, gym.Env):
-        return env if takes(env.reset, "seed") else OldGym(env)
+        return env if takes(env.reset, "seed") and takes(env.reset, "options") else OldGym(env)
     if hasattr(env, "env_method"):
         return Sb3VecEnv(env)
     if hasattr(env, "num_envs"):
@@ -42,6 +42,12 @@ def adapt(env: Any) -> AnyEnv:
             "Pass a function that makes one environment, and n_envs."
         )
     return OldGym(env)
+
+
+def core_of(env: AnyEnv) -> object:
+    """The user's own object, beneath every wrapper and adapter."""
+    core = env.unwrapped
+    return getattr(core.env, "unwrapped", core.env) if isinstance(core, OldGym | DmEnv) else core
 
 
 def refuse_normalizers(env: AnyEnv) -> None:

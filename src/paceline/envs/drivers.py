@@ -8,7 +8,7 @@ import numpy as np
 
 from paceline.base.errors import InputError, brief
 from paceline.envs.actions import ActionPlan
-from paceline.envs.layout import Node
+from paceline.envs.layout import Group, Node
 from paceline.envs.writers import Shape
 
 Driver = Callable[[Any, list[Any] | None, Any], Any]
@@ -38,7 +38,9 @@ def driver_for(
     def drive(observation: Any, masks: list[Any] | None, episode_start: Any) -> Any:
         nonlocal state
         flat = _flat_masks(plan, masks) if takes_masks else None
-        extra = {} if flat is None else {"action_masks": flat.reshape(*batch, -1)}
+        if flat is not None and isinstance(node, Group):
+            flat = list(map(plan.nested_mask, flat))
+        extra = {} if flat is None else {"action_masks": flat if batch else flat[0]}
         action, state = policy.predict(
             observation,
             state=state,

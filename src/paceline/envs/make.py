@@ -1,12 +1,13 @@
 """Make an environment from whatever the user has."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from paceline.base.errors import InputError
+from paceline.base.errors import InputError, brief
 from paceline.envs import names
 from paceline.envs.dialects import AnyEnv, adapt, is_environment
 from paceline.envs.wrappers import wrap
@@ -69,7 +70,7 @@ class EnvSource:
     def label(self) -> str:
         """What messages call the environment."""
         if isinstance(self.env, str):
-            return self.env
+            return Path(self.env).name if ".py:" in self.env else self.env
         if self.is_instance:
             core = getattr(self.env, "unwrapped", self.env)
             return getattr(getattr(core, "spec", None), "id", None) or type(core).__name__
@@ -79,7 +80,7 @@ class EnvSource:
     def stored_name(self) -> str:
         """What files call it: a name that makes it again, or the mark that there is none."""
         if isinstance(self.env, str):
-            return names.portable(self.env)
+            return references.portable(self.env)
         if self.is_instance:
             return references.not_repeatable(self.label)
         return references.name_of(self.env)
@@ -91,7 +92,7 @@ class EnvSource:
         maker = names.look_up(self.env) if isinstance(self.env, str) else self.env
         time_limit = self.max_episode_steps
         if isinstance(maker, EnvSpec):
-            made, time_limit = names.make_registered(maker, self.env_kwargs, time_limit), None
+            made, time_limit = names.make_registered(maker, _own(self.env_kwargs), time_limit), None
         elif callable(maker) and not self.is_instance:
             made = self._call(maker, index)
         elif self.env_kwargs and self.is_instance:
@@ -114,9 +115,19 @@ class EnvSource:
         return env
 
     def _call(self, function: Any, index: int) -> Any:
-        kwargs = dict(self.env_kwargs)
+        kwargs = _own(self.env_kwargs)
         signature = names.signature_of(function)
         if signature is not None and "env_index" in signature.parameters:
             kwargs["env_index"] = index
         names.check_arguments(function, kwargs, self.label)
-        return function(**kwargs)
+        made = function(**kwargs)
+        if not is_environment(made):
+            raise InputError(f"{self.label} returned {brief(made)}, which is not an environment.")
+        return made
+
+
+def _own(value: Any) -> Any:
+    """Copy lists and dicts, so that no environment changes another's, or the recorded settings."""
+    if type(value) is dict:
+        return {key: _own(each) for key, each in value.items()}
+    return type(value)(map(_own, value)) if type(value) in (list, tuple) else value

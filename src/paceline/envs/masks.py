@@ -1,17 +1,40 @@
 """Where an environment keeps its action mask: `action_masks()`, or else `info["action_mask"]`."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
+from paceline.envs.results import MalformedResultError
+
 INFO_KEY = "action_mask"
 _METHOD = "action_masks"
 
 
 def mask_method(env: gym.Env[Any, Any]) -> Callable[[], Any] | None:
-    return env.get_wrapper_attr(_METHOD) if env.has_wrapper_attr(_METHOD) else None
+    if not env.has_wrapper_attr(_METHOD):
+        return None
+    method = env.get_wrapper_attr(_METHOD)
+
+    def read() -> Any:
+        mask = method() if callable(method) else env.get_wrapper_attr(_METHOD)
+        if mask is None:
+            raise MalformedResultError(f"{_METHOD} gave None, not a mask")
+        return mask
+
+    return read
+
+
+def warn_of_misnamed_mask(env: gym.Env[Any, Any], info: Mapping[str, Any]) -> None:
+    """For an environment that gave no mask: the two names differ by a letter, and get swapped."""
+    if _METHOD in info or env.has_wrapper_attr(INFO_KEY):
+        warnings.warn(
+            f"The environment seems to have a mask, but paceline reads only info[{INFO_KEY!r}] "
+            f"and {_METHOD}(). Every action counts as legal.",
+            stacklevel=2,
+        )
 
 
 def vector_mask_method(env: VectorEnv[Any, Any, Any]) -> Callable[[], Any] | None:

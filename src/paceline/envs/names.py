@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -21,7 +20,9 @@ _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 def look_up(name: str) -> Callable[..., Any] | gym.envs.registration.EnvSpec:
     """Return a registered environment's spec, or a function that makes the environment."""
     if references.is_not_repeatable(name):
-        raise InputError(f"The environment could not be stored: {name}. Pass it again.")
+        raise InputError(
+            f"The environment could not be stored: {name}. Pass it again, as env= or --env."
+        )
     if name.startswith(dm_control.PREFIX) and name not in gym.registry:
         return functools.partial(dm_control.DmControl, name)
     place, _, last = name.rpartition(":")
@@ -91,9 +92,3 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
         return inspect.signature(function)
     except ValueError:
         return None
-
-
-def portable(name: str) -> str:
-    """The name with a file's path made absolute, so that it works from any folder."""
-    place, _, last = name.rpartition(":")
-    return f"{Path(place).expanduser().resolve()}:{last}" if place.endswith(".py") else name

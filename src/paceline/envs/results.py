@@ -1,6 +1,7 @@
 """Read what `step` and `reset` return, and say what is wrong when it cannot be read."""
 
 import contextlib
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -26,9 +27,26 @@ def located(place: Callable[[], str]) -> Iterator[None]:
     except MalformedResultError as error:
         raise InputError(f"{place()}: {error}.") from None
     except Exception as error:
+        if problem := _failed_unpacking(error):
+            raise InputError(f"{place()}: {problem}.") from None
         if not isinstance(error, PacelineError):
             error.add_note(f"In {place()}")
         raise
+
+
+def _failed_unpacking(error: Exception) -> str | None:
+    """A wrapper such as `TimeLimit` meets a result of the wrong length before paceline does."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    module, method = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+    in_wrapper = module.startswith(
+        ("gymnasium.wrappers", "gymnasium.core", "gymnasium.vector", "paceline")
+    )
+    if not (in_wrapper and isinstance(error, ValueError | TypeError) and "unpack" in str(error)):
+        return None
+    method, fields = ("reset", RESET) if "reset" in method else ("step", STEP)
+    return (
+        f"{method} must return {len(fields)} values: {', '.join(fields)}. A wrapper found {error}"
+    )
 
 
 def as_reward(reward: Any) -> float:

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from paceline.base.errors import brief
 from paceline.envs.batch import spaces_of
 from paceline.envs.drivers import Driver, driver_for, is_plain_function
 from paceline.envs.layout import Spaces
@@ -138,6 +139,8 @@ def _roll_single(
             if function is not None:
                 action = function(observation)
             else:
+                if not hasattr(info, "get"):
+                    raise MalformedResultError(f"info is {brief(info)}, but must be a dict")
                 mask = read_mask() if read_mask else info.get(INFO_KEY)
                 action = drive(observation, None if mask is None else [mask], ended)
             try:

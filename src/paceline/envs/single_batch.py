@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline.base.errors import InputError, did_you_mean
-from paceline.envs.masks import INFO_KEY, mask_method
+from paceline.envs.masks import INFO_KEY, mask_method, warn_of_misnamed_mask
 from paceline.envs.results import RESET, STEP, as_reward, located, malformed, where
 from paceline.envs.transitions import (
     TERMINATED,
@@ -49,6 +49,7 @@ class SingleBatch:
 
     def start(self, plan: Plan, seeds: Sequence[int], steps: int) -> Transitions:
         self._plan, self._steps = plan, steps
+        self._flat_mask = plan.actions.mask_reader(self.info.spaces.action)
         into = Transitions.empty(plan, 0, len(self._envs))
         write = plan.observations.writer(into.observations[0])
         for i, seed in enumerate(seeds):
@@ -133,12 +134,14 @@ class SingleBatch:
             raise self._malformed(result, RESET, error) from None
         if has_mask:
             self._read_mask(i, info, masks, cell)
+        elif seed is not None and self._has_heads:
+            warn_of_misnamed_mask(self._envs[i], info)
 
     def _read_mask(self, i: int, info: Any, masks: NDArray[np.bool_], cell: int) -> None:
         method = self._mask_methods[i]
         mask = method() if method else info[INFO_KEY]
         if mask is not None and self._has_heads:
-            masks[cell] = self._plan.actions.flat_mask(mask)
+            masks[cell] = self._flat_mask(mask)
 
     def _malformed(self, result: Any, fields: tuple[str, ...], cause: Exception) -> InputError:
         return malformed(result, fields, self._plan.spaces.observation, cause)

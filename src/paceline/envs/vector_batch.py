@@ -40,6 +40,7 @@ class VectorBatch:
 
     def start(self, plan: Plan, seeds: Sequence[int], steps: int) -> Transitions:
         self._plan, self._stepper.steps = plan, steps
+        self._flat_mask = plan.actions.mask_reader(self.info.spaces.action)
         into = Transitions.empty(plan, 0, self.info.n_envs)
         with located(self._stepper.place):
             self._stepper.reset(seeds, plan.observations.writer(into.observations), 0)
@@ -96,7 +97,7 @@ class VectorBatch:
         if self._plan.actions.heads:
             for i, mask in enumerate(self._stepper.masks or ()):
                 if mask is not None:
-                    into.masks[row, i] = self._plan.actions.flat_mask(mask)
+                    into.masks[row, i] = self._flat_mask(mask)
 
     def place(self, env: int, steps_ago: int) -> str:
         return where(self._label, env, self._stepper.steps - steps_ago)

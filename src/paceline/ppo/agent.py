@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from paceline.base.errors import InputError, brief
+from paceline.base.errors import InputError, WorkerError, brief
 from paceline.envs.batch import open_batch
 from paceline.envs.make import EnvSource
 from paceline.ppo import evaluation, learning
@@ -194,6 +194,11 @@ class PPO:
             chosen = dataclasses.replace(chosen, env_kwargs=session.setup.settings.env_kwargs)
         source = EnvSource.of(session.setup.source.env if env is None else env, chosen)
         if source.is_instance and source.env is session.setup.source.env:
+            if self._is_learning:
+                raise InputError(
+                    "The agent is training on this environment, and evaluating would cut its "
+                    "episode short. Pass env= another one, or give PPO an id or a function."
+                )
             session.restart_episodes()
         index = chosen.n_envs if session.is_open else 0  # An env_index that is not in use.
         with contextlib.closing(open_batch(source, range(index, index + 1))) as batch:
@@ -203,7 +208,11 @@ class PPO:
 
     def env_method(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Call a method of every environment, in workers too, and return the results in order."""
-        return self._session.collector().call(name, args, kwargs)
+        try:
+            return self._session.collector().call(name, args, kwargs)
+        except (KeyboardInterrupt, WorkerError):  # The workers are left in the middle of the call.
+            self._session.close()
+            raise
 
     def save(self, path: PathLike) -> None:
         """Write the policy, with its normalisers and settings, as a safetensors file."""
@@ -225,6 +234,13 @@ class PPO:
                 f"{method} cannot be called while the agent is learning. "
                 "A callback stops training by returning False."
             )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in FIELDS:
+            raise AttributeError(
+                f"Setting {name} here would do nothing. Pass it to PPO or PPO.load."
+            )
+        super().__setattr__(name, value)
 
     def __enter__(self) -> Self:
         return self

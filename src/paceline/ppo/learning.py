@@ -12,6 +12,7 @@ from paceline.ppo.session import Session, stored_name
 from paceline.ppo.state import TrainingState
 from paceline.ppo.storage import read_saved
 from paceline.runs.folder import RunFolder
+from paceline.runs.metrics import read_rows
 from paceline.settings.request import DEFAULT_STEPS
 from paceline.settings.schedules import schedule_of
 from paceline.timing.account import mark_timeline
@@ -34,7 +35,10 @@ def learn(
         session.collector()
         if folder is not None:
             stack.enter_context(folder.locked())
-            _claim(session, folder, resume)
+            if session.journal is None or not session.journal.is_latest_writer_of(folder):
+                _claim(session, folder, resume)
+            elif resume:
+                steps = steps or session.total
         steps = steps or session.request.steps or DEFAULT_STEPS
         total = steps if resume else session.state.steps + steps
         if session.state.steps >= total:
@@ -47,8 +51,6 @@ def learn(
 
 def _claim(session: Session, folder: RunFolder, resume: bool) -> None:
     """Check that the session may write to `folder`, and take over its run if asked to."""
-    if session.journal is not None and session.journal.is_latest_writer_of(folder):
-        return
     if not resume:
         folder.require_unused()
         return
@@ -60,7 +62,9 @@ def _claim(session: Session, folder: RunFolder, resume: bool) -> None:
         saved = read_saved(folder.checkpoint)
         request.resuming(saved.config, stored_name(request))  # config.yaml may have been edited.
         session.resume(request, saved)
-    elif folder.metrics.exists() and folder.metrics.stat().st_size:
+    elif any(read_rows(folder.metrics)) or (
+        folder.policy.exists() and read_saved(folder.policy).state.steps
+    ):
         raise InputError(
             f"Cannot resume the run: {folder.checkpoint} is missing. To train its policy further, "
             "use PPO.load(path, env=...) and a new folder."

@@ -18,6 +18,8 @@ from paceline.timing.laps import add_durations
 from paceline.timing.recorder import Recorder
 
 Metrics = dict[str, Any]
+# Beyond these, a weight's square or a variance is not finite in float32.
+_MAX_WEIGHT, _MAX_LOG_STD = 1e19, 44
 _LOSSES = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "grad_norm")
 
 
@@ -72,7 +74,7 @@ class Trainer:
                 batch, state = estimator.estimate(rollout, order.policy, state, self._learner)
                 rng = stream(self._seed, Purpose.MINIBATCHES, iteration)
                 try:
-                    update = self._learner.update(batch, rates, rng, pulse)
+                    update = _usable(self._learner.update(batch, rates, rng, pulse))
                 except NonFiniteError as error:
                     raise NonFiniteError(
                         f"Training diverged in the update at step {steps:,}: {error}. Lower "
@@ -104,6 +106,15 @@ class Trainer:
     def _record_minibatches(self, update: Update) -> None:
         add_durations(self._recorder.lane.span("minibatch"), update.minibatch_s)
         self._recorder.account.minibatches.extend(update.minibatch_s)
+
+
+def _usable(update: Update) -> Update:
+    """The last step of an update can ruin the weights with no loss left to show it."""
+    for name, weight in update.weights.items():
+        limit = _MAX_LOG_STD if name == "log_std" else _MAX_WEIGHT
+        if weight.size and not (largest := np.abs(weight).max()) < limit:
+            raise NonFiniteError(f"{name} reached a size of {largest:.3g}")
+    return update
 
 
 def _progress_metrics(state: TrainingState) -> Metrics:

@@ -105,7 +105,10 @@ class _Bar(_Lines):
         status = self._status()
         row = Table.grid(padding=(0, 2))
         width = max(5, min(30, self._live.console.width - len(status) - 3))
-        row.add_row(ProgressBar(self._total, self._steps + self._in_flight, width), Text(status))
+        row.add_row(
+            ProgressBar(self._total, self._steps + self._in_flight, width),
+            Text(status, no_wrap=True, overflow="ellipsis"),
+        )
         self._live.update(row, refresh=True)
 
     def end(self) -> None:

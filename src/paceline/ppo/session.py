@@ -111,7 +111,8 @@ class Session:
         is_usable = opens_alike(request.settings(), self.setup.settings)
         info = (self.collector() if is_usable else self._open(request)).info
         was, now = saved.registered_id, info.registered_id
-        if was and now and was != now:
+        if was != now:
+            was, now = was or "unregistered", now or "unregistered"
             refuse_changes("Cannot resume the run", [f"the environment was {was} and is now {now}"])
         require_fit("Cannot resume the run", saved.state, info)
         self.setup = resolve(request, info)

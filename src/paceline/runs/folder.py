@@ -28,7 +28,7 @@ def as_path(value: object, name: str) -> Path:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        home = path.absolute()  # An environment may change the working directory.
+        self.home = home = path.absolute()  # An environment may change the working directory.
         self.config = home / "config.yaml"
         self.metrics = home / "metrics.jsonl"
         self.profile = home / "profile.json"
@@ -56,11 +56,13 @@ class RunFolder:
 
     def remove_if_unused(self) -> None:
         """Take back a folder that `create_under` made, if the run never began."""
-        if {each.name for each in self.path.iterdir()} <= {self._lock.name}:
+        if {each.name for each in self.home.iterdir()} <= {self._lock.name}:
             self._lock.unlink(missing_ok=True)
-            self.path.rmdir()
+            self.home.rmdir()
 
     def require_unused(self) -> None:
+        if self.config.exists() and not any(map(os.path.lexists, self._files[1:])):
+            self.saved_config()  # Says so if the file is the user's own.
         if self.holds_files():
             raise InputError(
                 f"{self.path} already holds a run. Go on with it (--resume, or resume=True), "
@@ -80,8 +82,8 @@ class RunFolder:
         config = read_config(self.config)
         if not config.is_record:
             raise InputError(
-                f"{self.config} was not written by a run, or is cut off, so there is nothing to "
-                "resume. Choose another folder."
+                f"{self.config} was not written by a run, or is cut off, and a run here would "
+                "overwrite it. Choose another folder."
             )
         return config
 
@@ -90,11 +92,11 @@ class RunFolder:
         """Create the folder and hold its lock, which the system frees if this process dies."""
         import filelock  # Loaded late: only a writer needs it.
 
-        if any(each.exists() and not each.is_dir() for each in (self.path, *self.path.parents)):
+        if any(each.exists() and not each.is_dir() for each in (self.home, *self.home.parents)):
             raise InputError(f"{self.path} cannot be a run folder: a file is in the way.")
         lock = filelock.FileLock(self._lock)
         with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
+            self.home.mkdir(parents=True, exist_ok=True)
             try:
                 lock.acquire(blocking=False)
             except filelock.Timeout:

@@ -78,6 +78,7 @@ def _load_file(given: Path) -> ModuleType:
         nearby = did_you_mean(path.name, (each.name for each in path.parent.glob("*.py")))
         raise InputError(f"There is no file {given}.{nearby}")
     _add_to_path(path.parent)
+    _add_to_path(Path.cwd())
     own_name = path.stem.isidentifier() and path.stem not in sys.modules
     found = importlib.util.find_spec(path.stem) if own_name else None
     own_name = found is not None and found.origin == str(path)
@@ -106,3 +107,9 @@ def _follow(module: ModuleType, name: str) -> Any:
     for part in name.split("."):
         found = getattr(found, part, None)
     return found
+
+
+def portable(name: str) -> str:
+    """The name with a file's path made absolute, so that it works from any folder."""
+    place, _, last = name.rpartition(":")
+    return f"{Path(place).expanduser().resolve()}:{last}" if place.endswith(".py") else name

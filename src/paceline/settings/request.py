@@ -33,11 +33,12 @@ class Request:
         cls, env: Any, recipe: Any, config: Path | None, settings: Mapping[str, Any]
     ) -> "Request":
         file = Config() if config is None else read_config(config)
+        env = file.env if env is None else env
         return cls(
-            file.env if env is None else env,
+            references.portable(env) if isinstance(env, str) else env,  # It may change folder.
             file.steps,
             file.recipe if recipe is None else parse_recipe(recipe),
-            {**file.settings, **parse_settings(settings, also_known=("recipe", "config"))},
+            {**file.settings, **parse_settings(settings, also_known=("recipe", "config", "steps"))},
         )
 
     def settings(self, continuous: bool = False) -> Settings:
@@ -78,14 +79,12 @@ class Request:
         """Take what was not asked for from a saved policy, as far as it applies to our `env`."""
         refuse_changes("Cannot load the policy", self._changes(saved, _POLICY))
         inherited = dict(saved.settings)
-        is_same_source = env_name is None or (
-            not references.is_not_repeatable(env_name)
-            and _identity(env_name) == _identity(saved.env or "")
-        )
-        if not is_same_source:
-            inherited.update(env_kwargs={}, max_episode_steps=None)
+        if env_name is not None and not _is_same_env(saved.env or "", env_name):
+            inherited["env_kwargs"] = {}
+            if not _may_be_same_env(saved.env or "", env_name):
+                inherited["max_episode_steps"] = None
         if is_instance:
-            for name in ("n_envs", "workers", "overlap", "step_timeout"):
+            for name in ("n_envs", "env_kwargs", "workers", "overlap", "step_timeout"):
                 inherited.pop(name, None)
         recipe = (
             "sb3"
@@ -117,6 +116,10 @@ def _may_be_same_env(first: str, second: str) -> bool:
         return True
     if references.is_reference(first) != references.is_reference(second):
         return True
+    return _is_same_env(first, second)
+
+
+def _is_same_env(first: str, second: str) -> bool:
     return _identity(first) == _identity(second)
 
 

@@ -16,6 +16,8 @@ from paceline.settings.values import Parser, boolean, choice, count, optional, p
 
 _ENVIRONMENT, _ROLLOUTS, _LOSS = "Environment", "Rollouts and updates", "Loss"
 _NETWORK, _COMPUTE = "Network", "Compute"
+_MAX_KWARGS_TEXT = 20_000
+_TOO_LARGE = references.not_repeatable("too large")
 _schedule = or_function(choice("constant", "linear"))
 _positive = real(0, above=True)
 
@@ -108,6 +110,12 @@ class Settings:
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+FALSE_FRIENDS = {
+    **dict.fromkeys(("total_timesteps", "n_timesteps", "timesteps", "max_steps"), "steps"),
+    "lr": "learning_rate",
+    "policy_kwargs": "net_arch",
+}
+"""Other libraries' names, whose nearest spelling here means something else."""
 
 
 def default_text(name: str) -> str:
@@ -119,7 +127,7 @@ def parse_settings(given: Mapping[str, Any], also_known: tuple[str, ...] = ()) -
     """Check each name and value. `also_known` are the caller's own keys, for suggestions."""
     for name in given:
         if name not in FIELDS:
-            nearest = did_you_mean(name, [*FIELDS, *also_known])
+            nearest = did_you_mean(FALSE_FRIENDS.get(name, name), [*FIELDS, *also_known])
             raise InputError(
                 f"There is no setting {brief(name)}."
                 + (nearest or " `paceline train --help` lists them.")
@@ -132,6 +140,12 @@ def to_plain(settings: Settings) -> dict[str, Any]:
     plain = {name: _plain(getattr(settings, name)) for name in FIELDS}
     pi, vf = map(list, settings.net_arch)
     plain["net_arch"] = pi if pi == vf else {"pi": pi, "vf": vf}
+    kwargs = plain["env_kwargs"]
+    while len(ascii(kwargs)) > _MAX_KWARGS_TEXT:  # Or the file would be too large to read back.
+        largest = max(kwargs, key=lambda key: len(ascii(kwargs[key])))
+        if kwargs[largest] == _TOO_LARGE:
+            raise InputError(f"env_kwargs has too many names to be stored: {len(kwargs):,}.")
+        kwargs[largest] = _TOO_LARGE
     return plain
 
 
@@ -143,7 +157,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if depth < 10 and type(value) is dict and all(type(key) in (str, int) for key in value):
         return {key: _plain(each, depth + 1) for key, each in value.items()}
     if depth < 10 and type(value) in (list, tuple) and len(value) <= 1000:
-        return [_plain(each, depth + 1) for each in value]
+        return type(value)(_plain(each, depth + 1) for each in value)
     if depth == 0 and callable(value):
         return references.name_of(value)
     return references.not_repeatable(type(value).__name__)
@@ -152,6 +166,6 @@ def _plain(value: Any, depth: int = 0) -> Any:
 def holds_not_repeatable(value: Any) -> bool:
     if isinstance(value, dict):
         return any(map(holds_not_repeatable, value.values()))
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return any(map(holds_not_repeatable, value))
     return references.is_not_repeatable(value)

@@ -34,10 +34,18 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
+def _construct_tuple(loader: Any, node: Any) -> tuple[Any, ...]:
+    return tuple(loader.construct_sequence(node, deep=True))
+
+
 for _class in (_Loader, _Dumper):
     _class.add_implicit_resolver(_INT, _INT_PATTERN, list("-+0123456789"))
     _class.add_implicit_resolver(_FLOAT, _FLOAT_PATTERN, list("-+.0123456789"))
 _Loader.add_constructor(_INT, lambda _, node: int(node.value.replace("_", "")))
+_Loader.add_constructor("!tuple", _construct_tuple)
+_Dumper.add_representer(
+    tuple, lambda dumper, items: dumper.represent_sequence("!tuple", items, True)
+)
 
 
 def load_yaml(text: str, source: str) -> Any:

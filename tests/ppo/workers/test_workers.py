@@ -234,7 +234,9 @@ def test_a_failing_worker_stops_training_with_the_cause_and_a_checkpoint(fault, 
 
 
 def test_a_slow_rollout_is_no_hang():
-    with quick(lambda: Slow(0.1), workers=1, step_timeout=2) as agent:
+    with quick(
+        lambda: Slow(0.1, 0.6, length=99), n_envs=4, n_steps=8, workers=1, step_timeout=2
+    ) as agent:
         assert len(train(agent, 32)) == 1
 
 
@@ -242,28 +244,42 @@ def test_a_dead_worker_is_noticed_although_its_simulator_holds_the_pipe():
     def fork_and_die(_):
         if os.fork():
             os._exit(5)
-        Path("child").write_text(str(os.getpid()))
         time.sleep(600)
 
     with pytest.raises(RuntimeError, match="exited with code 5"):
         train(quick(lambda: Faulty(fork_and_die), workers=1), 32)
-    wait_until(lambda: Path("child").exists() and Path("child").read_text())
-    os.kill(int(Path("child").read_text()), signal.SIGKILL)
 
 
-def test_killing_a_hung_worker_takes_its_simulator_along():
-    def start_and_hang(_):
-        simulator = subprocess.Popen(["sleep", "600"])
-        Path("child").write_text(str(simulator.pid))
-        simulator.wait()
+@pytest.mark.parametrize(
+    ("then", "message"), [(lambda: time.sleep(600), "hung"), (lambda: os._exit(1), "exited")]
+)
+def test_a_workers_simulator_ends_with_it(then, message):
+    def start_simulator(_):
+        Path("child").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+        then()
 
-    with pytest.raises(RuntimeError, match="hung"):
-        train(quick(lambda: Faulty(start_and_hang), workers=1, step_timeout=2), 32)
+    with pytest.raises(RuntimeError, match=message):
+        train(quick(lambda: Faulty(start_simulator), workers=1, step_timeout=2), 32)
     pid = int(Path("child").read_text())
     wait_until(lambda: not psutil.pid_exists(pid) or not is_running(psutil.Process(pid)), 10)
 
 
-HANG = "PPO(lambda: Faulty(lambda _: (mark(), {}.sleep(600))), n_envs=2, workers=2).learn()"
+def test_an_interrupted_env_method_leaves_the_agent_usable():
+    class Interrupting(Counter):
+        def interrupt(self):
+            os.kill(os.getppid(), signal.SIGUSR1)
+            time.sleep(1)
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with quick(Interrupting, workers=1) as agent:
+        with pytest.raises(KeyboardInterrupt):
+            agent.env_method("interrupt")
+        assert len(train(agent, 32)) == 1
+    signal.signal(signal.SIGUSR1, before)
+
+
+HANG = "env = lambda: Faulty(lambda _: (simulate(), mark(), {}.sleep(600)))\n"
+HANG += "PPO(env, n_envs=2, workers=2).learn()"
 HANGS = {
     "idle": "agent = PPO(Counter, n_envs=2, workers=2); mark(); time.sleep(600)",
     "sleeping": HANG.format("time"),
@@ -273,10 +289,15 @@ HANGS = {
 
 @pytest.mark.parametrize("state", HANGS)
 def test_no_worker_outlives_a_killed_parent(spawn, state):
-    imports = (
-        "import ctypes, time, pathlib; from paceline import PPO; from toys import Counter, Faulty"
-    )
-    parent = spawn("-c", f"{imports}; mark = lambda: pathlib.Path('ready').touch(); {HANGS[state]}")
+    script = [
+        "import ctypes, pathlib, subprocess, time",
+        "from paceline import PPO",
+        "from toys import Counter, Faulty",
+        "simulate = lambda: subprocess.Popen(['sleep', '600'])",
+        "mark = lambda: pathlib.Path('ready').touch()",
+        HANGS[state],
+    ]
+    parent = spawn("-c", "\n".join(script))
     wait_until(Path("ready").exists)
     family = psutil.Process(parent.pid).children(recursive=True)
     assert len(workers_of(parent.pid)) == 2

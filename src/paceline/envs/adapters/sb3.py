@@ -1,5 +1,6 @@
 """Stable-Baselines3's `VecEnv`."""
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -25,17 +26,14 @@ class Sb3VecEnv(VectorEnv[Any, Any, Any]):
         if seed is not None:
             self.venv.seed(seed)
         observations = self.venv.reset()
-        infos: dict[str, Any] = {}
-        for index in range(self.num_envs):
-            infos = self._add_info(infos, self._reset_info(index), index)
-        return observations, infos
+        return observations, _by_key(list(map(self._reset_info, range(self.num_envs))))
 
     def step(self, actions: Any) -> Any:
         if isinstance(actions, dict | tuple):
             actions = list(iterate(self.action_space, actions))
         observations, rewards, dones, each_info = self.venv.step(actions)
         truncated = np.zeros(self.num_envs, bool)
-        infos: dict[str, Any] = {}
+        infos = []
         for index, given in enumerate(each_info):
             info = dict(given)
             is_time_limit = info.pop("TimeLimit.truncated", False)
@@ -43,8 +41,14 @@ class Sb3VecEnv(VectorEnv[Any, Any, Any]):
                 truncated[index] = is_time_limit
                 final = {"final_obs": info.pop("terminal_observation", None), "final_info": info}
                 info = {**final, **self._reset_info(index)}
-            infos = self._add_info(infos, info, index)
-        return observations, rewards, np.asarray(dones, bool) & ~truncated, truncated, infos
+            infos.append(info)
+        return (
+            observations,
+            rewards,
+            np.asarray(dones, bool) & ~truncated,
+            truncated,
+            _by_key(infos),
+        )
 
     def _reset_info(self, index: int) -> dict[str, Any]:
         infos = getattr(getattr(self.venv, "unwrapped", self.venv), "reset_infos", None)
@@ -55,3 +59,20 @@ class Sb3VecEnv(VectorEnv[Any, Any, Any]):
 
     def close_extras(self, **_: Any) -> None:
         self.venv.close()
+
+
+def _by_key(infos: list[dict[str, Any]]) -> dict[str, Any]:
+    """Gymnasium's layout. Only numbers are stacked: SB3's infos may hold arrays of any length."""
+    merged = {}
+    for key in {key: None for info in infos for key in info}:
+        values = [info.get(key, 0) for info in infos]
+        is_numeric = key != "final_obs" and all(
+            isinstance(each, numbers.Number | np.bool_) for each in values
+        )
+        merged[key] = (
+            np.array(values)
+            if is_numeric
+            else np.fromiter((info.get(key) for info in infos), object)
+        )
+        merged[f"_{key}"] = np.array([key in info for info in infos])
+    return merged

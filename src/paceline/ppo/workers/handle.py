@@ -11,6 +11,7 @@ from loky.backend import get_context
 
 from paceline.base.errors import PacelineError, WorkerError
 from paceline.ppo.workers import process
+from paceline.ppo.workers.lifeline import end_group
 
 
 class WorkerTracebackError(Exception):
@@ -108,4 +109,5 @@ class Worker:
                     with contextlib.suppress(psutil.NoSuchProcess):
                         each.kill()
             self._process.join()
+        end_group(self._process.pid)
         self._lifeline.close()

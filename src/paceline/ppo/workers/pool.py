@@ -72,12 +72,12 @@ class WorkerPool:
         if any(worker.is_busy for worker in self._workers):
             for worker in self._workers:
                 worker.cancel()
-            self._results(timed=True)
+            self._results(allowed=1)
         self._parts = None
         self._command("load")
         self._results()
         self._command("start", policy, seed, iteration, steps)
-        self._results(timed=True)
+        self._results(allowed=max(len(worker.envs) for worker in self._workers))
 
     def request(self, order: Order) -> None:
         rows = min(order.rows, -(-order.max_steps // self.info.n_envs))
@@ -87,7 +87,7 @@ class WorkerPool:
     def receive(self, recorder: Recorder, pulse: Pulse) -> Rollout:
         recorder.charge("other")
         try:
-            parts, self._parts = self._parts or self._results(pulse, timed=True), None
+            parts, self._parts = self._parts or self._results(pulse, allowed=1), None
         finally:
             recorder.charge("wait")
         rollouts: list[Rollout] = [rollout for rollout, _ in parts]
@@ -101,7 +101,7 @@ class WorkerPool:
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         if any(worker.is_busy for worker in self._workers):  # An overlapped rollout ends first.
-            self._parts = self._results(timed=True)
+            self._parts = self._results(allowed=1)
         self._command("call", name, args, kwargs)
         return [each for results in self._results(patient=True) for each in results]
 
@@ -110,12 +110,12 @@ class WorkerPool:
             worker.command(*message)
 
     def _results(
-        self, pulse: Pulse | None = None, *, timed: bool = False, patient: bool = False
+        self, pulse: Pulse | None = None, *, allowed: float = math.inf, patient: bool = False
     ) -> list[Any]:
         """Wait for every worker's answer.
 
-        `timed` applies the step timeout. `patient` hears all of them out before raising one's
-        exception, so that the pool stays usable.
+        A worker may be silent for `allowed` step timeouts. `patient` hears all of them out before
+        raising one's exception, so that the pool stays usable.
         """
         next_pulse = 0.0
         while busy := [worker for worker in self._workers if worker.is_busy]:
@@ -125,7 +125,7 @@ class WorkerPool:
                 if not patient:
                     worker.raise_if_failed()
                 silence = time.monotonic() - worker.heard_at - self._heartbeat_s
-                if timed and worker.is_busy and silence > self._timeout:
+                if worker.is_busy and silence > allowed * self._timeout:
                     raise WorkerError(
                         f"Training stopped: {worker} hung. A step or a reset took more than "
                         f"step_timeout={self._timeout:g} s."

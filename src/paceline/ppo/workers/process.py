@@ -39,7 +39,7 @@ def send(connection: Any, message: tuple[Any, ...]) -> None:
 
 
 def serve(connection: Any, lifeline_end: Any, name: str, heartbeat_s: float) -> None:
-    # Ctrl-C and a scheduler's SIGTERM reach the whole group. The parent decides what follows.
+    # A scheduler signals every process of a job. The parent decides what follows.
     # A handler that does nothing, unlike SIG_IGN, is not passed on to a simulator's processes.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)

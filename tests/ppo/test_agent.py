@@ -132,7 +132,7 @@ def test_schedules(settings, name, expected):
 
 
 def test_the_schedule_reaches_the_learner():
-    agent = quick(learning_rate=lambda remaining: 0.0)
+    agent = quick(recipe="sb3", learning_rate=lambda remaining: 0.0)
     before = bits(agent)
     train(agent, 64)
     assert bits(agent) == before

@@ -52,8 +52,8 @@ class Trajectory:
         after_reset = self.time_reset != 0
         times = {"time_step": self.time_step, "time_policy": self.time_policy}
         root = {
-            **_at_top_level(self.observations),
-            "action": self.actions,
+            **_at_top_level(self._widened(self.observations)),
+            "action": self._widened(self.actions),
             **dict.fromkeys(("done", "terminated", "truncated"), no_flag),
             **{
                 name: np.where(after_reset, 0, np.roll(each, 1, axis=0)).astype(np.float32)
@@ -61,7 +61,7 @@ class Trajectory:
             },
             "time_reset": self.time_reset.astype(np.float32),
             "next": {
-                **_at_top_level(self.next_observations),
+                **_at_top_level(self._widened(self.next_observations)),
                 "reward": self.rewards[..., None].astype(np.float32),
                 "done": self.dones[..., None],
                 "terminated": self.terminated[..., None],
@@ -76,6 +76,15 @@ class Trajectory:
         return (data.permute(1, 0).contiguous() if self.rewards.ndim == 2 else data).refine_names(
             ..., "time"
         )
+
+    def _widened(self, value: Any) -> Any:
+        """TorchRL gives a scalar Box the shape [1]."""
+        if isinstance(value, dict):
+            return {key: self._widened(each) for key, each in value.items()}
+        if isinstance(value, tuple):
+            return tuple(map(self._widened, value))
+        is_scalar_box = value.dtype.kind == "f" and value.ndim == self.rewards.ndim
+        return value[..., None] if is_scalar_box else value
 
 
 def _at_top_level(observations: Any) -> dict[Any, Any]:

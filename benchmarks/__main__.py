@@ -18,7 +18,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"of {', '.join(TABLES)}; by default, training")
     parser.add_argument("--only", default="", help="run the rows whose name holds this text")
-    parser.add_argument("--rounds", type=int, default=5, help="paired runs of each row")
+    parser.add_argument("--rounds", type=int, default=3, help="paired runs of each row")
     options = parser.parse_args()
     for name in set(options.tables) - set(TABLES):
         parser.error(f"there is no table {name!r}")

@@ -14,9 +14,9 @@ CHEETAH = "dm_control/cheetah-run"
 def _rollout_seconds(env, actions):
     from paceline import rollout
 
-    ready = iter(actions)
+    policy = functools.partial(next, iter(actions))  # Costs next to nothing, as in the bare loop.
     start = perf_counter()
-    rollout(env, lambda _: next(ready), len(actions))
+    rollout(env, policy, len(actions))
     return perf_counter() - start
 
 

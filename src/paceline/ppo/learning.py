@@ -97,13 +97,13 @@ class _Run:
     def _record(self, state: TrainingState, metrics: dict[str, Any]) -> bool:
         """Keep an iteration's state, with its row of metrics whatever the callbacks do."""
         session, journal = self._session, self._journal
-        account = session.recorder.account
+        self._interrupts.hold()
+        session.recorder.add_steps(state.steps - session.state.steps)
+        session.state, account = state, session.recorder.account
         mark_timeline(account)
         metrics |= {"wall_s": account.wall_s, "steps_per_s": account.steps_per_s}
         own = dict(metrics)
-        self._interrupts.hold()
         try:
-            session.state = state
             self._interrupts.release()
             goes_on = self._on_iteration(metrics)
         finally:

@@ -86,7 +86,6 @@ class Trainer:
                 metrics |= {**update.losses, "explained_variance": explained_variance(batch)}
                 recorder.charge("update")
                 self._record_minibatches(update)
-            recorder.add_steps(size)
             yield state, {**_progress_metrics(state), **metrics, **_policy_metrics(state, rates)}
 
     def _start(self, state: TrainingState) -> Estimator:

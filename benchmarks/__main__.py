@@ -3,14 +3,16 @@
 import argparse
 import sys
 
-from benchmarks import environments, footprint, learning, training
+from benchmarks import breakout, environments, footprint, learning, pytorch, training
 from paceline.runs.provenance import provenance
 
 TABLES = {
     "training": training.run,
     "environments": environments.run,
+    "torch": pytorch.run,
     "footprint": footprint.run,
     "learning": learning.run,
+    "breakout": breakout.run,
 }
 
 

@@ -20,14 +20,14 @@ def make_env(name):
     return gymnasium.make(name)
 
 
-def _rate(learn, steps, owner, method, work, per_minibatch):
-    """Time `learn(steps)`, or only the calls of `owner.method` within it."""
+def timed_rate(learn, steps, work, only=None):
+    """Time `learn(steps)`, or only the calls within it of a method, given as (owner, name)."""
     learn(work["n_envs"] * work["n_steps"])
-    if not per_minibatch:
+    if not only:
         start = perf_counter()
         learn(steps)
         return steps / (perf_counter() - start)
-    seconds, original = [], getattr(owner, method)
+    seconds, original = [], getattr(*only)
 
     def timed(*arguments):
         start = perf_counter()
@@ -35,7 +35,7 @@ def _rate(learn, steps, owner, method, work, per_minibatch):
         seconds.append(perf_counter() - start)
         return result
 
-    setattr(owner, method, timed)
+    setattr(*only, timed)
     learn(steps)
     return steps / work["batch_size"] * work["n_epochs"] / sum(seconds)
 
@@ -50,17 +50,17 @@ def paceline(env, steps, seed, per_minibatch=False, **work):
         def learn(count):
             results.append(agent.learn(count, progress=False))
 
-        rate = _rate(learn, steps, FusedLearner, "update", work, per_minibatch)
+        rate = timed_rate(learn, steps, work, per_minibatch and (FusedLearner, "update"))
     return {"rate": rate, "return": results[-1].mean_return}
 
 
-def _sb3_style(algorithm, env, steps, seed, per_minibatch=False, **work):
+def sb3_style(algorithm, env, steps, seed, per_minibatch=False, policy="MlpPolicy", **work):
     from gymnasium.spaces import Dict
     from stable_baselines3.common.env_util import make_vec_env
 
     venv = make_vec_env(functools.partial(make_env, env), work["n_envs"], seed)
     model = algorithm(
-        "MultiInputPolicy" if isinstance(venv.observation_space, Dict) else "MlpPolicy",
+        "MultiInputPolicy" if isinstance(venv.observation_space, Dict) else policy,
         venv,
         **{name: work[name] for name in ("n_steps", "batch_size", "n_epochs")},
         policy_kwargs={"net_arch": work["net_arch"]},
@@ -68,7 +68,7 @@ def _sb3_style(algorithm, env, steps, seed, per_minibatch=False, **work):
         device="cpu",
     )
     learn = functools.partial(model.learn, reset_num_timesteps=False)
-    rate = _rate(learn, steps, model, "train", work, per_minibatch)
+    rate = timed_rate(learn, steps, work, per_minibatch and (model, "train"))
     returns = [float(episode["r"]) for episode in model.ep_info_buffer]
     return {"rate": rate, "return": statistics.fmean(returns) if returns else None}
 
@@ -76,13 +76,13 @@ def _sb3_style(algorithm, env, steps, seed, per_minibatch=False, **work):
 def sb3(**arguments):
     from stable_baselines3 import PPO
 
-    return _sb3_style(PPO, **arguments)
+    return sb3_style(PPO, **arguments)
 
 
 def sbx(**arguments):
     from sbx import PPO
 
-    return _sb3_style(PPO, **arguments)
+    return sb3_style(PPO, **arguments)
 
 
 def rl_tools(env, steps, seed, **work):
@@ -121,7 +121,7 @@ def rl_tools(env, steps, seed, **work):
         for _ in range(count // rollout):
             state.step()
 
-    rate = _rate(learn, steps, None, None, work, False)
+    rate = timed_rate(learn, steps, work)
     simulator, total = make_env(env), 0.0
     for episode in range(10):
         observation, done = simulator.reset(seed=episode)[0], False

@@ -24,7 +24,7 @@ def pytest_make_collect_report():
 
 
 def _no_skips_in_ci(report):
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and "needs a GPU" not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
     return report
 

@@ -58,6 +58,18 @@ def test_the_settings_page_is_current():
     assert generator["page"]() == generator["PAGE"].read_text(), "Run `make docs`."
 
 
+def test_the_update_time_example_measures_every_variant_and_plots(spawn):
+    output, errors = spawn(ROOT / "examples/update_time.py").communicate(timeout=600)
+    assert len(re.findall(r"[\d.]+ ms", output)) == 12, errors
+    assert "update number" in Path("update_time.html").read_text()
+
+
+def test_the_update_time_example_fails_if_nothing_is_learned():
+    example = runpy.run_path(str(ROOT / "examples/update_time.py"))
+    with pytest.raises(SystemExit, match="frozen did not learn"):
+        example["update_times_ms"]("frozen", {"learning_rate": 0})
+
+
 @pytest.mark.parametrize(("name", "floor"), [("solve_cartpole", 475), ("own_environment", 0.8)])
 def test_examples(spawn, name, floor):
     output, errors = spawn(ROOT / f"examples/{name}.py").communicate(timeout=300)

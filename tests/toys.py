@@ -26,6 +26,18 @@ def train(agent, steps, **options):
     return rows
 
 
+def spy_on(monkeypatch, learner):
+    """A list that gains every batch that reaches a learner of this class."""
+    seen, update = [], learner.update
+
+    def spy(self, batch, *rest):
+        seen.append(batch)
+        return update(self, batch, *rest)
+
+    monkeypatch.setattr(learner, "update", spy)
+    return seen
+
+
 def state_of(agent):
     return agent._session.state
 
@@ -42,7 +54,7 @@ def bits(agent):
 
 def value(agent, observation):
     policy = state_of(agent).policy
-    inputs = policy.inputs(policy.plan.observations.flatten(observation)[None])
+    inputs = policy.inputs(policy.plan.observations.flatten(observation).vectors[None])
     return policy.architecture.forward(policy.weights, "critic", inputs).item()
 
 

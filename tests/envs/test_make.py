@@ -152,8 +152,7 @@ def test_dm_control_pixels():
         frame, _ = env.reset(seed=0)
     assert (frame.shape, frame.dtype) == ((24, 32, 3), np.uint8)
     assert frame.std() > 5
-    with pytest.warns(UserWarning, match="image"):
-        agent = quick("dm_control/cartpole-swingup", env_kwargs=options, frame_stack=2)
+    agent = quick("dm_control/cartpole-swingup", env_kwargs=options, frame_stack=2)
     assert np.isfinite(train(agent, 32)[0]["value_loss"])
 
 

@@ -43,8 +43,8 @@ def test_observations_flatten_as_gymnasium_does(space):
     batch = batched.sample()
     samples = list(iterate(batched, batch))
     expected = np.array([spaces.flatten(space, each) for each in samples], np.float32)
-    assert (plan.flatten(reordered(samples[0])) == expected[0]).all()
-    assert (plan.flatten(reordered(batch), (3,)) == expected).all()
+    assert (plan.flatten(reordered(samples[0])).vectors == expected[0]).all()
+    assert (plan.flatten(reordered(batch), (3,)).vectors == expected).all()
     assert (plan.batch_shape(batch), plan.batch_shape(samples[0])) == ((3,), ())
 
 

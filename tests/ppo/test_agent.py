@@ -148,7 +148,7 @@ def test_the_schedule_reaches_the_learner():
         (lambda: quick(n_timesteps=9), "Did you mean 'steps'"),
         (lambda: quick(n_step=4), "Did you mean 'n_steps'"),
         (lambda: quick(recipe="clasic"), "Did you mean 'classic'"),
-        (lambda: quick(device="cuda"), "auto, cpu"),
+        (lambda: quick(device="tpu"), "auto, cpu"),
         (
             lambda: quick(Counter(), n_envs=4),
             "n_envs=4 needs 4 environments, but env is one instance",

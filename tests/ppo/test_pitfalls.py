@@ -9,7 +9,7 @@ import pytest
 import threadpoolctl
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
-from toys import Counter, Faulty, Sampled, bits, quick, replacing, state_of, train, value
+from toys import Counter, Faulty, Sampled, bits, quick, replacing, spy_on, state_of, train, value
 
 from paceline import PPO
 from paceline.ppo.fused.learner import FusedLearner
@@ -17,15 +17,7 @@ from paceline.ppo.fused.learner import FusedLearner
 
 @pytest.fixture
 def batches(monkeypatch):
-    """Every batch that reaches the learner."""
-    seen, update = [], FusedLearner.update
-
-    def spy(self, batch, *rest):
-        seen.append(batch)
-        return update(self, batch, *rest)
-
-    monkeypatch.setattr(FusedLearner, "update", spy)
-    return seen
+    return spy_on(monkeypatch, FusedLearner)
 
 
 class TwoRooms(gym.Env):
@@ -287,17 +279,6 @@ def test_the_mean_return_covers_the_last_hundred_episodes():
     assert (row["episodes"], row["mean_return"], row["mean_length"]) == (250, 199.5, 1)
 
 
-@pytest.mark.parametrize(("shape", "scale"), [((20, 24, 3), 1 / 255), ((1, 20, 20), 1 / 255)])
-def test_an_image_is_scaled_once(batches, shape, scale):
-    with pytest.warns(UserWarning, match="hold an image"):
-        agent = quick(
-            Sampled(spaces.Box(0, 255, shape, np.uint8), spaces.Discrete(2)), normalize_obs=True
-        )
-    train(agent, 64)
-    assert batches[-1].inputs.max() == pytest.approx(255 * scale)
-    assert batches[-1].inputs.min() == 0
-
-
 def test_a_small_grid_of_bytes_is_no_image(batches):
     train(quick(Sampled(spaces.Box(0, 9, (7, 7, 3), np.uint8), spaces.Discrete(2))), 32)
     assert batches[0].inputs.max() == 9
@@ -357,3 +338,26 @@ def test_an_environment_that_was_passed_in_stays_open():
         train(agent, 64)
     agent.evaluate(1)
     assert env.closed == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"clip_reward": True}, 1),
+        ({"reward_scale": 0.5}, 2),
+        ({"clip_reward": True, "reward_scale": 3}, 3),
+    ],
+)
+def test_shaped_rewards_are_learned_from_and_raw_ones_reported(batches, settings, expected):
+    env = gym.wrappers.TransformReward(Counter(length=1), lambda _: 4)
+    (row,) = train(quick(env, recipe="sb3", **settings), 32)
+    assert (row["mean_return"], set(batches[0].returns.round(5))) == (4, {expected})
+
+
+def test_the_estimate_bootstraps_at_the_time_horizon(batches):
+    agent = quick(Counter(length=5), recipe="sb3", gamma=1, gae_lambda=1, time_horizon=3)
+    train(agent, 64)
+    _, batch = batches  # It begins two steps into an episode, so its first step is at the horizon.
+    values = batch.values
+    expected = [1 + values[1], 2, 1, 3 + values[6], 2 + values[6], 1 + values[6], 2, 1]
+    assert batch.returns[:8] == pytest.approx(expected, abs=1e-5)

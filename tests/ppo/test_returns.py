@@ -17,12 +17,12 @@ def column(*values, dtype=float):
 
 
 def test_advantages_by_hand():
-    outcomes = column(RUNNING, TERMINATED, RUNNING, dtype=np.uint8)
-    estimates = advantages(column(1, 2, 3), column(4, 2, 1), column(2, 0, 6), outcomes, 0.5, 0.5)
+    ends = column(False, True, False, dtype=bool)
+    estimates = advantages(column(1, 2, 3), column(4, 2, 1), column(2, 0, 6), ends, 0.5, 0.5)
     # The errors are -2, 0 and 5. Only the first takes in the next, at a quarter.
     assert estimates[:, 0].tolist() == [-2, 0, 5]
     estimates = advantages(
-        column(1, 2, 3), column(4, 2, 1), column(2, 1, 6), 0 * outcomes, 0.5, 0.5
+        column(1, 2, 3), column(4, 2, 1), column(2, 1, 6), ends & False, 0.5, 0.5
     )
     assert estimates[:, 0].tolist() == [-2 + 1.75 / 4, 0.5 + 5 / 4, 5]
 
@@ -42,16 +42,14 @@ def test_advantages_agree_with_sb3s_buffer(rows, n_envs, gamma, gae_lambda, seed
     buffer.episode_starts[1:] = outcomes[:-1] != RUNNING
     buffer.compute_returns_and_advantage(torch.tensor(values[-1]), outcomes[-1] != RUNNING)
     next_values = np.where(outcomes == RUNNING, values[1:], bootstrap)
-    ours = advantages(
-        rewards, values[:-1], next_values, outcomes.astype(np.uint8), gamma, gae_lambda
-    )
+    ours = advantages(rewards, values[:-1], next_values, outcomes != RUNNING, gamma, gae_lambda)
     np.testing.assert_allclose(ours, buffer.advantages, atol=1e-5)
 
 
 def test_running_sums_restart_with_each_episode_and_carry_over():
     carry = np.array([4.0])
-    outcomes = column(RUNNING, TRUNCATED, RUNNING, dtype=np.uint8)
-    assert running_sums(column(1, 1, 1), outcomes, 0.5, carry)[:, 0].tolist() == [5, 3.5, 1]
+    ends = column(False, True, False, dtype=bool)
+    assert running_sums(column(1, 1, 1), ends, 0.5, carry)[:, 0].tolist() == [5, 3.5, 1]
     assert carry.tolist() == [0.5]
 
 

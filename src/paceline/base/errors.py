@@ -1,6 +1,7 @@
 """The errors that paceline explains itself. The command line prints them without a traceback."""
 
 import difflib
+import importlib.util
 import reprlib
 from collections.abc import Iterable
 
@@ -34,6 +35,11 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
 
 def missing_extra(subject: str, extra: str) -> InputError:
     return InputError(f"{subject} needs the {extra!r} extra: pip install 'paceline[{extra}]'")
+
+
+def require_extra(subject: str, extra: str, module: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise missing_extra(subject, extra)
 
 
 _BRIEF = reprlib.Repr()

@@ -27,7 +27,7 @@ def _option(description: str) -> Parameter:
 def train(
     env: Annotated[
         str | None,
-        _option("A Gymnasium id, module:id, file.py:function or dm_control/cheetah-run."),
+        _option("An id, module:id, file.py:function, ALE/Pong-v5 or dm_control/cheetah-run."),
     ] = None,
     /,
     *,
@@ -36,8 +36,9 @@ def train(
     resume: Annotated[bool, _option("Go on with the run in --out, or start it.")] = False,
     recipe: Annotated[str | None, _option(f"One of {', '.join(RECIPES)}.")] = None,
     config: Annotated[
-        str | None, _option("A YAML file of settings, such as a run's config.yaml.")
+        str | None, _option("A YAML file of settings, a run's config.yaml, or an ML-Agents file.")
     ] = None,
+    behavior: Annotated[str | None, _option("Which behaviour of an ML-Agents file.")] = None,
     json: Annotated[bool, _option("Print the final report as one JSON object.")] = False,
     **settings: Any,
 ) -> None:
@@ -55,7 +56,7 @@ def train(
 
     total = parse("steps", optional(count()), steps)
     request = Request.of(
-        env, recipe, None if config is None else as_path(config, "config"), settings
+        env, recipe, None if config is None else as_path(config, "config"), settings, behavior
     )
     folder = None if out is None else RunFolder(as_path(out, "out"))
     if folder is None:

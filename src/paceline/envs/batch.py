@@ -25,7 +25,7 @@ def open_batch(source: EnvSource, indices: range, *, allow_vector: bool = True) 
                     f"n_envs={len(indices)} needs {len(indices)} environments, but env is one "
                     "instance. Pass its id or a function that makes one."
                 )
-            env = source.open(index)
+            env = source.open_atari(len(indices)) if source.is_atari else source.open(index)
             if owned:
                 on_failure.callback(env.close)
             refuse_normalizers(env)
@@ -45,8 +45,8 @@ def open_batch(source: EnvSource, indices: range, *, allow_vector: bool = True) 
         batch: EnvBatch
         if not isinstance(envs[-1], VectorEnv):
             batch = SingleBatch(envs, info._replace(n_envs=len(envs)), indices, source.label, owned)
-        elif allow_vector and len(envs) == 1:
-            batch = VectorBatch(envs[0], info, source.label, owned)
+        elif (allow_vector or source.is_atari) and len(envs) == 1:
+            batch = VectorBatch(envs[0], info, indices.start, source.label, owned)
         else:
             raise InputError(
                 f"{source.label} returns a vector environment, which cannot be spread over "

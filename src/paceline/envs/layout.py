@@ -27,6 +27,7 @@ class Leaf(msgspec.Struct, frozen=True, tag="leaf"):
     dtype: Annotated[str, msgspec.Meta(pattern=r"^(bool|u?int(8|16|32|64)|float(16|32|64))$")]
     low: tuple[int | float | None, ...] = ()
     high: tuple[int | float | None, ...] = ()
+    is_image: bool = False
 
     @property
     def size(self) -> int:
@@ -41,12 +42,6 @@ class Leaf(msgspec.Struct, frozen=True, tag="leaf"):
     def options(self) -> list[int]:
         """How many options each element has, for choices and bits."""
         return [int(high or 0) - low + 1 for low, high in zip(self.starts, self.high, strict=True)]
-
-    @property
-    def is_image(self) -> bool:
-        """Bytes in three dimensions, or four if stacked, two of them of 20 or more."""
-        is_bytes = self.kind == "box" and self.dtype == "uint8"
-        return is_bytes and len(self.shape) in (3, 4) and sorted(self.shape)[-2] >= _MIN_IMAGE_SIDE
 
 
 class Group(msgspec.Struct, frozen=True, tag="group"):
@@ -84,8 +79,9 @@ def _describe(space: Any, role: str, path: KeyPath = ()) -> Node:
         items = tuple((key, _describe(each, role, (*path, key))) for key, each in pairs)
         return Group("dict" if is_dict else "tuple", items)
     if isinstance(space, spaces.Box):
-        bounds = (_flat(space.low), _flat(space.high)) if role == "action" else ()
-        return Leaf("box", space.shape, space.dtype.name, *bounds)
+        if role == "action":
+            return Leaf("box", space.shape, space.dtype.name, _flat(space.low), _flat(space.high))
+        return Leaf("box", space.shape, space.dtype.name, is_image=_is_image(space))
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
         last = np.asarray(space.start, np.int64) + np.asarray(counts, np.int64) - 1
@@ -99,6 +95,25 @@ def _describe(space: Any, role: str, path: KeyPath = ()) -> Node:
         f"The space of {locate(role, path)} is {type(space).__name__}, which has no fixed size or "
         "is unknown. Use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
     )
+
+
+def _is_image(box: Any) -> bool:
+    """Bytes up to 255, with a height and a width of 20 or more."""
+    if box.dtype != np.uint8 or len(box.shape) not in (2, 3, 4) or not (box.high == 255).all():
+        return False
+    sides = [box.shape[axis] for axis in image_axes(box.shape)[-2:]]
+    return bool(min(sides) >= _MIN_IMAGE_SIDE and box.high.size)
+
+
+def image_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The order of axes that ends with height and width. All before them count as channels.
+
+    Channels are last if that axis is the shortest of the last three. A fourth axis is a stack.
+    """
+    axes = tuple(range(len(shape)))
+    if len(shape) > 2 and shape[-1] < shape[-2] and shape[-1] <= shape[-3]:
+        return (*axes[:-3], axes[-1], *axes[-3:-1])
+    return axes
 
 
 def _flat(bounds: Any) -> tuple[int | float | None, ...]:
@@ -154,5 +169,6 @@ def _show(leaf: Leaf | None) -> str:
     if leaf.kind == "choice" and not leaf.shape:
         start = f", start={leaf.starts[0]}" if leaf.starts[0] else ""
         return f"Discrete({leaf.options[0]}{start})"
+    name = "an image " if leaf.is_image else name
     low, high = (brief(each[0] if len(set(each)) == 1 else each) for each in (leaf.low, leaf.high))
     return f"{name}{leaf.shape}" + (f" from {low} to {high}" if leaf.low else "")

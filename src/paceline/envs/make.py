@@ -9,9 +9,12 @@ from gymnasium.vector import VectorEnv
 
 from paceline.base.errors import InputError, brief
 from paceline.envs import names
+from paceline.envs.adapters.atari import AtariGame, AtariGames, Protocol, protocol_of
 from paceline.envs.dialects import AnyEnv, adapt, is_environment
 from paceline.envs.wrappers import wrap
 from paceline.settings import references
+from paceline.settings.recipes import atari_game
+from paceline.settings.request import Request
 from paceline.settings.schema import Settings, holds_not_repeatable, parse_settings
 
 
@@ -20,30 +23,32 @@ def make(
     *,
     env_kwargs: dict[str, Any] | None = None,
     max_episode_steps: int | None = None,
-    frame_skip: int = 1,
-    frame_stack: int = 1,
+    frame_skip: int | None = None,
+    frame_stack: int | None = None,
     **more_kwargs: Any,
 ) -> Any:
     """Return a Gymnasium environment, or for a vector of them a Gymnasium vector environment.
 
     Args:
-        env: A Gymnasium id, `module:id`, `module:function`, `file.py:function` or
+        env: A Gymnasium id, `module:id`, `module:function`, `file.py:function`, `ALE/Pong-v5` or
             `dm_control/cheetah-run`; an environment of Gymnasium, old Gym, dm_env or SB3; or a
             function that returns one.
-        env_kwargs: Arguments for making it. Further keyword arguments are added to these.
+        env_kwargs: Arguments for making it. Further keyword arguments are added to these, except
+            for the Atari settings, such as `sticky_actions`.
         max_episode_steps: A time limit in simulator steps, in place of a registered one.
-        frame_skip: Simulator steps for each action. Their rewards are summed.
-        frame_stack: How many of the latest observations to stack on a new first axis.
+        frame_skip: Simulator steps for each action. Their rewards are summed. By default 1, and
+            for Atari 4.
+        frame_stack: How many of the latest observations to stack on a new first axis. By default
+            1, which adds no axis, and for Atari 4.
     """
-    given = {
-        "env_kwargs": env_kwargs,
-        "max_episode_steps": max_episode_steps,
-        "frame_skip": frame_skip,
-        "frame_stack": frame_stack,
-    }
-    parsed = parse_settings(given)
-    parsed["env_kwargs"].update(more_kwargs)
-    return EnvSource(env, **parsed).open(0)
+    given: dict[str, Any] = {"env_kwargs": env_kwargs, "max_episode_steps": max_episode_steps}
+    frames = {"frame_skip": frame_skip, "frame_stack": frame_stack}
+    given |= {name: value for name, value in frames.items() if value is not None}
+    if atari_game(env):
+        given |= {name: more_kwargs.pop(name) for name in Protocol._fields if name in more_kwargs}
+    settings = Request(env, None, None, parse_settings(given)).settings()
+    settings.env_kwargs.update(more_kwargs)
+    return EnvSource.of(env, settings).open(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +60,19 @@ class EnvSource:
     max_episode_steps: int | None = None
     frame_skip: int = 1
     frame_stack: int = 1
+    atari: Protocol | None = None
+    threads: int | None = None
+    """For Atari's emulators. None is one for each core."""
 
     @classmethod
     def of(cls, env: Any, settings: Settings) -> "EnvSource":
         wrapping = (settings.max_episode_steps, settings.frame_skip, settings.frame_stack)
-        return cls(env, settings.env_kwargs, *wrapping)
+        threads = 1 if settings.workers or settings.overlap else settings.threads
+        return cls(env, settings.env_kwargs, *wrapping, protocol_of(env, settings), threads)
+
+    @property
+    def is_atari(self) -> bool:
+        return self.atari is not None
 
     @property
     def is_instance(self) -> bool:
@@ -87,6 +100,8 @@ class EnvSource:
 
     def open(self, index: int) -> AnyEnv:
         """Make copy number `index`."""
+        if self.is_atari:
+            return AtariGame(self.open_atari(1))
         if holds_not_repeatable(self.env_kwargs):
             raise InputError(f"env_kwargs could not be stored: {self.env_kwargs}. Pass it again.")
         maker = names.look_up(self.env) if isinstance(self.env, str) else self.env
@@ -113,6 +128,11 @@ class EnvSource:
                 "is a vector of them. Pass a function that makes one, and n_envs."
             )
         return env
+
+    def open_atari(self, n_envs: int) -> AtariGames:
+        """Make `n_envs` copies of a game, as one vector environment."""
+        assert self.atari is not None
+        return AtariGames(self.env, n_envs, self.atari, self.env_kwargs, self.threads)
 
     def _call(self, function: Any, index: int) -> Any:
         kwargs = _own(self.env_kwargs)

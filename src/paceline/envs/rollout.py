@@ -12,7 +12,7 @@ from paceline.base.errors import brief
 from paceline.envs.batch import spaces_of
 from paceline.envs.drivers import Driver, driver_for, is_plain_function
 from paceline.envs.layout import Spaces
-from paceline.envs.make import EnvSource
+from paceline.envs.make import EnvSource, make
 from paceline.envs.masks import INFO_KEY, mask_method
 from paceline.envs.memory import require_memory
 from paceline.envs.results import (
@@ -60,8 +60,7 @@ def rollout(
     steps = parse("steps", count(), steps)
     seed = parse("seed", optional(count(0)), seed)
     stop_at_done = parse("stop_at_done", boolean, stop_at_done)
-    source = EnvSource(env)
-    made = source.open(0)
+    source, made = EnvSource(env), make(env)
     with contextlib.nullcontext() if source.is_instance else contextlib.closing(made):
         spaces = spaces_of(made)
         batch = (made.num_envs,) if isinstance(made, VectorEnv) else ()

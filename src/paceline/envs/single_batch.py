@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from paceline.base.errors import InputError, did_you_mean
 from paceline.envs.masks import INFO_KEY, mask_method, warn_of_misnamed_mask
+from paceline.envs.observations import Observed
 from paceline.envs.results import RESET, STEP, as_reward, located, malformed, where
 from paceline.envs.transitions import (
     TERMINATED,
@@ -51,7 +52,7 @@ class SingleBatch:
         self._plan, self._steps = plan, steps
         self._flat_mask = plan.actions.mask_reader(self.info.spaces.action)
         into = Transitions.empty(plan, 0, len(self._envs))
-        write = plan.observations.writer(into.observations[0])
+        write = plan.observations.writer(into.observed.at(0))
         for i, seed in enumerate(seeds):
             with located(functools.partial(self.place, i, 0)):
                 self._reset(i, seed, write, into.masks[0], i)
@@ -70,7 +71,8 @@ class SingleBatch:
         rows = min(len(into.rewards), -(-max_steps // n_envs))
         # These are indexed by row * n_envs + i.
         cells = into.observations.shape[0] * n_envs
-        write = plan.observations.writer(into.observations.reshape(cells, -1))
+        flat = (each.reshape(cells, each.shape[2]) for each in into.observed)
+        write = plan.observations.writer(Observed._make(flat))
         masks, rewards = into.masks.reshape(cells, plan.actions.n_logits), _cells(into.rewards)
         phases: list[Phase] = ["policy", *_PHASES_OF_A_STEP * n_envs]
         readings = np.zeros((rows, len(phases)))
@@ -120,7 +122,7 @@ class SingleBatch:
     def _end_episode(self, into: Transitions, row: int, i: int, terminated: bool) -> None:
         into.outcomes[row, i] = TERMINATED if terminated else TRUNCATED
         if not terminated:
-            into.cut_off.append(CutOff(row, i, into.observations[row + 1, i].copy()))
+            into.cut_off.append(CutOff(row, i, into.observed.at((row + 1, i)).copy()))
 
     def _reset(
         self, i: int, seed: int | None, write: Any, masks: NDArray[np.bool_], cell: int

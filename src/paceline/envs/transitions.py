@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from paceline.envs.actions import ActionPlan
 from paceline.envs.layout import Spaces
-from paceline.envs.observations import ObservationPlan
+from paceline.envs.observations import ObservationPlan, Observed
 from paceline.timing.recorder import Recorder
 
-RUNNING, TERMINATED, TRUNCATED = range(3)
+RUNNING, TERMINATED, TRUNCATED, LIFE_LOST = range(4)
+"""What a step led to. A lost life ends the return, but not the episode."""
 
 Pulse = Callable[[int], float]
 """Called between steps with the count so far. Returns the clock time to call it next."""
@@ -32,7 +33,7 @@ class CutOff(NamedTuple):
 
     row: int
     env: int
-    observation: NDArray[np.float32]
+    observation: Observed
 
 
 @dataclass
@@ -40,16 +41,17 @@ class Transitions:
     """T rows of steps in N environments. Row t + 1 of `observations` follows row t's action."""
 
     observations: NDArray[np.float32]  # [T + 1, N, size]
+    pixels: NDArray[np.uint8]  # [T + 1, N, n_pixels]
     masks: NDArray[np.bool_]  # [T + 1, N, n_logits]
     rewards: NDArray[np.float64]  # [T, N]
-    outcomes: NDArray[np.uint8]  # [T, N], RUNNING, TERMINATED or TRUNCATED
+    outcomes: NDArray[np.uint8]  # [T, N]
     valid: NDArray[np.bool_]  # [T, N], False where next-step autoreset made a transition up
     cut_off: list[CutOff]
 
     @classmethod
     def empty(cls, plan: Plan, rows: int, n_envs: int) -> "Transitions":
         return cls(
-            np.zeros((rows + 1, n_envs, plan.observations.size), np.float32),
+            *plan.observations.empty(rows + 1, n_envs),
             np.ones((rows + 1, n_envs, plan.actions.n_logits), bool),
             np.zeros((rows, n_envs)),
             np.zeros((rows, n_envs), np.uint8),
@@ -57,14 +59,28 @@ class Transitions:
             [],
         )
 
+    @property
+    def observed(self) -> Observed:
+        return Observed(self.observations, self.pixels)
+
+    def ended(self, rows: int | slice = slice(None)) -> NDArray[np.bool_]:
+        """Which steps were an episode's last."""
+        outcomes = self.outcomes[rows]
+        return (outcomes == TERMINATED) | (outcomes == TRUNCATED)  # type: ignore[no-any-return]
+
+    def restarts(self, rows: int | slice = slice(None)) -> NDArray[np.bool_]:
+        """After which steps a memory must be cleared."""
+        return self.ended(rows) | ~self.valid[rows]
+
     def following(self, plan: Plan, rows: int) -> "Transitions":
         """Empty transitions that start where these end."""
         after = Transitions.empty(plan, rows, self.rewards.shape[1])
-        after.observations[0], after.masks[0] = self.observations[-1], self.masks[-1]
+        after.observations[0], after.pixels[0] = self.observed.at(-1)
+        after.masks[0] = self.masks[-1]
         return after
 
     def first(self, rows: int) -> "Transitions":
-        seen = (self.observations[: rows + 1], self.masks[: rows + 1])
+        seen = (self.observations[: rows + 1], self.pixels[: rows + 1], self.masks[: rows + 1])
         return Transitions(
             *seen, self.rewards[:rows], self.outcomes[:rows], self.valid[:rows], self.cut_off
         )
@@ -76,7 +92,7 @@ class Transitions:
         for part in parts:
             cut_off += [each._replace(env=each.env + first_env) for each in part.cut_off]
             first_env += part.rewards.shape[1]
-        names = ("observations", "masks", "rewards", "outcomes", "valid")
+        names = ("observations", "pixels", "masks", "rewards", "outcomes", "valid")
         arrays = {
             name: np.concatenate([getattr(part, name) for part in parts], 1) for name in names
         }

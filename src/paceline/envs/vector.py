@@ -10,6 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from numpy.typing import NDArray
 
 from paceline.base.errors import InputError
+from paceline.envs.adapters.atari import AtariGames
 from paceline.envs.layout import Leaf, Node
 from paceline.envs.masks import INFO_KEY, masks_in_vector_info, vector_mask_method
 from paceline.envs.results import RESET, STEP, MalformedResultError, malformed, where
@@ -55,7 +56,7 @@ class VectorStepper:
 
     def reset(self, seeds: Sequence[int] | None, write: Writer, index: int) -> Any:
         """Reset every environment. The observations are returned, and written to `index`."""
-        takes_list = isinstance(self._env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        takes_list = isinstance(self._env.unwrapped, SyncVectorEnv | AsyncVectorEnv | AtariGames)
         seed: Any = seeds if seeds is None else list(seeds) if takes_list else seeds[0]
         self.resetting = self._none
         observations, info = self._read_reset(self._env.reset(seed=seed), write, index)

@@ -9,8 +9,10 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from paceline.base.errors import InputError
+from paceline.envs.adapters.atari import AtariGames
 from paceline.envs.results import MalformedResultError, located, where
 from paceline.envs.transitions import (
+    LIFE_LOST,
     TERMINATED,
     TRUNCATED,
     CutOff,
@@ -28,13 +30,13 @@ _PHASES: list[Phase] = ["policy", "env_step", "env_reset", "other"]
 
 
 class VectorBatch:
-    """An `EnvBatch` around one Gymnasium vector environment."""
+    """An `EnvBatch` around a Gymnasium vector environment, numbered from `first` in its run."""
 
     def __init__(
-        self, env: VectorEnv[Any, Any, Any], info: EnvInfo, label: str, owned: bool
+        self, env: VectorEnv[Any, Any, Any], info: EnvInfo, first: int, label: str, owned: bool
     ) -> None:
         self.info = info
-        self._env, self._label, self._owned = env, label, owned
+        self._env, self._first, self._label, self._owned = env, first, label, owned
         self._plan = Plan(info.spaces)
         self._stepper = VectorStepper(env, label, info.spaces.observation)
 
@@ -43,7 +45,7 @@ class VectorBatch:
         self._flat_mask = plan.actions.mask_reader(self.info.spaces.action)
         into = Transitions.empty(plan, 0, self.info.n_envs)
         with located(self._stepper.place):
-            self._stepper.reset(seeds, plan.observations.writer(into.observations), 0)
+            self._stepper.reset(seeds, plan.observations.writer(into.observed), 0)
             self._write_masks(into, 0)
         return into
 
@@ -57,7 +59,7 @@ class VectorBatch:
         pulse: Pulse,
     ) -> int:
         stepper, clock = self._stepper, recorder.clock
-        write = self._plan.observations.writer(into.observations)
+        write = self._plan.observations.writer(into.observed)
         read_actions = self._plan.actions.reader(controls)
         readings = np.zeros((len(into.rewards), len(_PHASES)))
         row = steps = 0
@@ -82,6 +84,8 @@ class VectorBatch:
 
     def _store(self, step: VectorStep, into: Transitions, row: int) -> None:
         into.rewards[row], into.valid[row] = step.rewards, step.valid
+        if isinstance(self._env, AtariGames) and self._env.protocol.terminal_on_life_loss:
+            into.outcomes[row, self._env.lost_life] = LIFE_LOST
         for i, final in step.finals.items():
             into.outcomes[row, i] = TERMINATED if step.terminated[i] else TRUNCATED
             if not step.terminated[i]:
@@ -100,7 +104,7 @@ class VectorBatch:
                     into.masks[row, i] = self._flat_mask(mask)
 
     def place(self, env: int, steps_ago: int) -> str:
-        return where(self._label, env, self._stepper.steps - steps_ago)
+        return where(self._label, self._first + env, self._stepper.steps - steps_ago)
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         core: Any = self._env.unwrapped

@@ -122,6 +122,11 @@ def _explain_leaf(leaf: Leaf, value: Any, place: str, shape: Shape) -> str | Non
         return f"{place} is {brief(value)}, but numbers of shape {shape} were expected"
     if array.shape != shape:
         return f"{place} has shape {array.shape}, but its space has shape {shape}"
+    if leaf.is_image and not holds_bytes(array):
+        return (
+            f"{place} runs from {array.min():.4g} to {array.max():.4g}, but an image of uint8 "
+            "holds whole numbers from 0 to 255. Leave its scaling to paceline"
+        )
     if leaf.kind == "choice":
         offsets = array.reshape(-1, leaf.size) - leaf.starts
         if not ((offsets >= 0) & (offsets < leaf.options) & (offsets == np.floor(offsets))).all():
@@ -130,6 +135,11 @@ def _explain_leaf(leaf: Leaf, value: Any, place: str, shape: Shape) -> str | Non
             )
             return f"{place} is {brief(array.tolist())}, but must be whole, from {low} to {high}"
     return None
+
+
+def holds_bytes(array: NDArray[Any]) -> bool:
+    """Whether storing `array` as uint8 loses nothing."""
+    return array.dtype == np.uint8 or bool((np.floor(array).clip(0, 255) == array).all())
 
 
 def bytes_of(node: Node) -> int:

@@ -47,8 +47,9 @@ class PPO:
     Args:
         env: Anything that `paceline.make` takes: an id, an environment, a vector environment, or
             a function that makes one. It may be left out if `config` names it.
-        recipe: A named set of settings. By default the kind of action space chooses one.
-        config: A YAML file of settings, which override the recipe's.
+        recipe: A named set of settings. By default the kind of environment chooses one.
+        config: A YAML file of settings or an ML-Agents trainer file, which overrides the recipe.
+        behavior: Which behaviour of an ML-Agents file to use, if it holds several.
         **settings: These override both. `paceline train --help` describes them.
 
     Environments that the agent made stay open between calls of `learn`. They are closed by
@@ -61,14 +62,16 @@ class PPO:
         *,
         recipe: str | None = None,
         config: PathLike | None = None,
+        behavior: str | None = None,
         **settings: Any,
     ) -> None:
         file = None if config is None else as_path(config, "config")
-        self._attach(Session(Request.of(env, recipe, file, settings)))
+        self._attach(Session(Request.of(env, recipe, file, settings, behavior)))
 
     def _attach(self, session: Session) -> Self:
         self._session = session
         self._is_learning = False
+        self._may_build_network = True
         self._rng = stream(session.setup.seed, Purpose.PREDICT)
         weakref.finalize(self, session.close)
         return self
@@ -82,7 +85,8 @@ class PPO:
         """Read a policy file or a run folder. Nothing that the file names is imported or run.
 
         With `env` the agent can go on training, with the saved settings except for those given.
-        A run folder then supplies its checkpoint, which also has the optimiser's state.
+        A run folder then supplies its checkpoint, which also has the optimiser's state. A policy
+        with your own module needs `encoder=` again before it can `predict`.
         """
         file = as_path(path, "path")
         if file.is_dir():
@@ -96,7 +100,11 @@ class PPO:
         saved = read_saved(file)
         request = Request(env, None, None, parse_settings(settings))
         request = request.loading(saved.config, stored_name(request), EnvSource(env).is_instance)
-        return cls._over(Session(request, saved))
+        agent = cls._over(Session(request, saved))
+        agent._may_build_network = (
+            "encoder" in settings or not saved.state.policy.architecture.is_custom
+        )
+        return agent
 
     @property
     def steps(self) -> int:
@@ -140,7 +148,7 @@ class PPO:
             answers = [each(self, metrics) for each in callbacks]
             return not any(answer is False or answer is np.False_ for answer in answers)
 
-        self._is_learning = True
+        self._is_learning = self._may_build_network = True
         try:
             learning.learn(self._session, steps, on_iteration, display, folder, resume)
         finally:
@@ -160,11 +168,18 @@ class PPO:
     ) -> tuple[Any, Any]:
         """Return `(action, state)` for one raw observation, or for a batch of them, as SB3 does.
 
-        An MLP has no memory: it ignores `state` and `episode_start`, and returns None as its
-        state. `action_masks` is the environment's mask, or one for each observation of a batch.
+        With an LSTM, pass each call the `state` that the last returned. It is cleared where
+        `episode_start` is true. Without one, both are ignored and the state is None.
+        `action_masks` is the environment's mask, or one for each observation of a batch.
         """
+        if not self._may_build_network:
+            raise InputError(
+                f"This policy's encoder is {brief(self._session.setup.settings.encoder)}, and "
+                "PPO.load imports nothing that a file names. Use PPO.load(path, encoder=...)."
+            )
         rng = None if deterministic else self._rng
-        return self._session.state.policy.predict(observation, action_masks, rng), None
+        policy = self._session.state.policy
+        return policy.predict(observation, action_masks, state, episode_start, rng)
 
     def evaluate(
         self,

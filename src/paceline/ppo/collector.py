@@ -6,6 +6,7 @@ import numpy as np
 
 from paceline.base.errors import InputError, NonFiniteError
 from paceline.envs.transitions import EnvBatch, Plan, Pulse, Transitions
+from paceline.ppo.compute import Compute
 from paceline.ppo.policy import Policy
 from paceline.ppo.protocols import Actor, Order, Rollout
 from paceline.ppo.streams import Purpose, env_seeds, stream
@@ -23,13 +24,13 @@ class LocalCollector:
         self._latest: Transitions
         self._order: Order
 
-    def load_actor(self) -> None:
-        from paceline.ppo.fused.actor import FusedActor  # Loaded late: it brings Numba.
+    def load_actor(self, policy: Policy, compute: Compute) -> None:
+        from paceline.ppo.learners import make_actor  # Loaded late: it brings Numba.
 
-        self._actor = FusedActor()
+        self._actor = make_actor(policy, compute)
 
     def start(self, policy: Policy, seed: int, iteration: int, steps: int) -> None:
-        self.load_actor()
+        self._actor.forget()
         seeds = env_seeds(seed, Purpose.RESETS, iteration, self._envs)
         self._latest = self._batch.start(policy.plan, seeds, steps)
 
@@ -42,17 +43,17 @@ class LocalCollector:
         log_probs = np.zeros(transitions.rewards.shape, np.float32)
         rollout = Rollout(transitions, self._noise(order), log_probs)
         controls = np.zeros((len(self._envs), plan.actions.size))
-        act = self._actor.bind(order.policy, rollout, controls)
-        recorder.charge("other")
-        rows = self._batch.run(transitions, act, controls, order.max_steps, recorder, pulse)
-        self._latest = transitions.first(rows)
-        check_transitions(self._latest, plan, self._batch)
-        if rows < order.rows and np.count_nonzero(self._latest.valid) < order.max_steps:
-            raise NonFiniteError(
-                f"{self._batch.place(act(rows) - 1, -1)}: the policy's action is not finite. "
-                "Lower learning_rate, or set normalize_obs if the observations are huge."
-            )
-        return Rollout(self._latest, rollout.actions[:rows], log_probs[:rows])
+        with self._actor.acting(order.policy, rollout, controls) as act:
+            recorder.charge("other")
+            rows = self._batch.run(transitions, act, controls, order.max_steps, recorder, pulse)
+            self._latest = transitions.first(rows)
+            check_transitions(self._latest, plan, self._batch)
+            if rows < order.rows and np.count_nonzero(self._latest.valid) < order.max_steps:
+                raise NonFiniteError(
+                    f"{self._batch.place(act(rows) - 1, -1)}: the policy's action is not finite. "
+                    "Lower learning_rate, or set normalize_obs if the observations are huge."
+                )
+        return self._actor.appraise(Rollout(self._latest, rollout.actions[:rows], log_probs[:rows]))
 
     def _noise(self, order: Order) -> Any:
         actions = order.policy.plan.actions
@@ -84,7 +85,7 @@ def check_transitions(transitions: Transitions, plan: Plan, batch: EnvBatch) -> 
         (row + 1, env, f"the reward is {transitions.rewards[row, env]}")
         for row, env in np.argwhere(~np.isfinite(transitions.rewards))[:1].tolist()
     ]
-    unchecked = [(row + 1, env, observation) for row, env, observation in transitions.cut_off]
+    unchecked = [(row + 1, env, final.vectors) for row, env, final in transitions.cut_off]
     unchecked += [(rows, env, each) for env, each in enumerate(transitions.observations[-1])]
     if not np.isfinite([each for *_, each in unchecked]).all():
         problems = ((row, env, plan.observations.non_finite(each)) for row, env, each in unchecked)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paceline.envs.transitions import RUNNING, EnvBatch, Transitions
+from paceline.envs.transitions import EnvBatch, Transitions
 from paceline.ppo.collector import check_transitions
 from paceline.ppo.policy import Policy
 from paceline.ppo.streams import Purpose, env_seeds, stream
@@ -37,10 +37,10 @@ class _Tally:
         self.returns, self.lengths = [0.0] * n_envs, [0] * n_envs
 
     def add(self, transitions: Transitions, row: int) -> None:
-        for env in range(len(self.owed)):
+        for env, ended in enumerate(transitions.ended(row)):
             self.returns[env] += float(transitions.rewards[row, env])
             self.lengths[env] += int(transitions.valid[row, env])
-            if transitions.outcomes[row, env] != RUNNING:
+            if ended:
                 self.finish(env)
 
     def finish(self, env: int) -> None:
@@ -89,18 +89,23 @@ def _play(
     """Step until no episode is owed, or one reaches `cap`."""
     plan = policy.plan
     controls = np.zeros((batch.info.n_envs, plan.actions.size))
+    memories = np.zeros((batch.info.n_envs, policy.memory_size), np.float32)
+
+    def note(row: int) -> None:
+        tally.add(into, row)
+        memories[into.restarts(row)] = 0
 
     def is_over() -> bool:
         return not any(tally.owed) or max(tally.lengths) >= cap
 
     def act(row: int) -> bool:
         if row:
-            tally.add(into, row - 1)
+            note(row - 1)
         masks = None if into.masks[row].all() else into.masks[row]
         is_stuck = masks is not None and any(map(plan.actions.without_legal_action, masks))
         if is_over() or is_stuck or not np.isfinite(into.observations[row]).all():
             return True
-        controls[:] = policy.decide(into.observations[row], masks, rng)
+        controls[:], memories[:] = policy.decide(into.observed.at(row), masks, memories, rng)
         return False
 
     while not is_over():
@@ -108,4 +113,4 @@ def _play(
         rows = batch.run(into, act, controls, into.rewards.size, Recorder(), lambda _: math.inf)
         check_transitions(into.first(rows), plan, batch)
         if rows == _ROWS:
-            tally.add(into, rows - 1)
+            note(rows - 1)

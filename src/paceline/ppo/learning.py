@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from paceline.base.errors import InputError, StorageError
+from paceline.envs.adapters import atari
 from paceline.ppo.interrupts import Interrupts
 from paceline.ppo.journal import Journal
 from paceline.ppo.progress import Progress
@@ -80,8 +81,12 @@ class _Run:
     def train(self, total: int, folder: RunFolder | None) -> None:
         session, progress = self._session, self._progress
         schedule = schedule_of(session.setup.settings)
-        trainer, learner = session.trainer(progress.say)
-        progress.say(self._introduction(learner))
+        for note in session.request.notes:
+            progress.say(note)
+        trainer = session.trainer(progress.say)
+        progress.say(self._introduction())
+        if session.setup.source.is_atari:
+            progress.say(atari.describe(session.setup.settings))
         trainer.prepare(session.state)
         with contextlib.ExitStack() as stack:
             if folder is not None:
@@ -125,11 +130,11 @@ class _Run:
         if error is None:
             self._interrupts.release()
 
-    def _introduction(self, learner: str) -> str:
+    def _introduction(self) -> str:
         setup, steps = self._session.setup, self._session.state.steps
         n_envs, workers = setup.settings.n_envs, setup.settings.workers
         envs = f"{n_envs} environment{'s' * (n_envs > 1)}"
         envs += f" in {workers} worker{'s' * (workers > 1)}" if workers else ""
         start = f" from step {steps:,}" if steps else ""
-        choices = f"recipe {setup.recipe}, seed {setup.seed}, {envs}, {learner}"
+        choices = f"recipe {setup.recipe}, seed {setup.seed}, {envs}, {setup.compute}"
         return f"Training {setup.source.label}{start}: {choices}."

@@ -9,7 +9,7 @@ import numpy as np
 from paceline.base.errors import NonFiniteError
 from paceline.envs.transitions import Pulse
 from paceline.ppo.estimates import Estimator, explained_variance
-from paceline.ppo.protocols import Collector, Learner, Order, Update
+from paceline.ppo.protocols import LOSSES, Collector, Learner, Order, Update
 from paceline.ppo.state import TrainingState
 from paceline.ppo.streams import Purpose, stream
 from paceline.settings.schedules import Rates
@@ -20,7 +20,6 @@ from paceline.timing.recorder import Recorder
 Metrics = dict[str, Any]
 # Beyond these, a weight's square or a variance is not finite in float32.
 _MAX_WEIGHT, _MAX_LOG_STD = 1e19, 44
-_LOSSES = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "grad_norm")
 
 
 class Trainer:
@@ -66,7 +65,7 @@ class Trainer:
             episodes = estimator.count_episodes(rollout.transitions, state.episodes)
             state = replace(state, steps=steps, iteration=iteration, episodes=episodes)
             rates = schedule(max(0.0, 1 - steps / total))
-            metrics = dict.fromkeys((*_LOSSES, "explained_variance"))
+            metrics = dict.fromkeys((*LOSSES, "explained_variance"))
             recorder.charge("other")
 
             is_remainder = len(rollout.log_probs) < settings.n_steps and size < settings.batch_size
@@ -109,8 +108,8 @@ class Trainer:
 
 def _usable(update: Update) -> Update:
     """The last step of an update can ruin the weights with no loss left to show it."""
-    for name, weight in update.weights.items():
-        limit = _MAX_LOG_STD if name == "log_std" else _MAX_WEIGHT
+    for name in update.adam.first_moments:
+        weight, limit = update.weights[name], _MAX_LOG_STD if name == "log_std" else _MAX_WEIGHT
         if weight.size and not (largest := np.abs(weight).max()) < limit:
             raise NonFiniteError(f"{name} reached a size of {largest:.3g}")
     return update

@@ -2,16 +2,20 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline.base.errors import InputError, NonFiniteError, brief
+from paceline.base.errors import InputError, NonFiniteError, brief, require_extra
 from paceline.envs.actions import Controls
+from paceline.envs.observations import Observed
 from paceline.envs.transitions import Plan
 from paceline.ppo.network import Architecture, Floats, Weights
 from paceline.ppo.normalizer import CLIP, Moments
+
+if TYPE_CHECKING:
+    from paceline.ppo.torch.inference import Inference
 
 
 class Scaling(NamedTuple):
@@ -21,6 +25,12 @@ class Scaling(NamedTuple):
     scale: Floats
     limit: float
 
+    def apply(self, vectors: Floats) -> Floats:
+        if self.limit == np.inf:  # There is no normaliser.
+            return vectors
+        scaled = (vectors - self.shift) * self.scale
+        return np.minimum(np.maximum(scaled, -self.limit, out=scaled), self.limit, out=scaled)
+
 
 @dataclass(frozen=True, eq=False)
 class Policy:
@@ -29,45 +39,74 @@ class Policy:
     weights: Weights
     normalizer: Moments | None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave out what is cached."""
+        return Policy, (self.plan, self.architecture, self.weights, self.normalizer)
+
+    @property
+    def memory_size(self) -> int:
+        body = self.architecture.body
+        return 0 if body is None else body.memory_size
+
     @functools.cached_property
     def scaling(self) -> Scaling:
         size = self.plan.observations.size
         shift, scale = np.zeros(size, np.float32), np.ones(size, np.float32)
         if self.normalizer is not None:
             shift[:], scale[:] = self.normalizer.mean, 1 / self.normalizer.std
-        for columns in self.plan.observations.image_columns:
-            shift[columns], scale[columns] = 0, 1 / 255
         return Scaling(shift, scale, np.inf if self.normalizer is None else CLIP)
 
-    def inputs(self, observations: Floats) -> Floats:
-        """Flat observations as the networks see them."""
-        if self.normalizer is None and not self.plan.observations.image_columns:
-            return observations
-        shift, scale, limit = self.scaling
-        scaled = (observations - shift) * scale
-        return np.minimum(np.maximum(scaled, -limit, out=scaled), limit, out=scaled)
+    def inputs(self, vectors: Floats) -> Floats:
+        """Observations' vectors as the networks see them."""
+        return self.scaling.apply(vectors)
+
+    @functools.cached_property
+    def _inference(self) -> "Inference":
+        require_extra("This policy's network", "torch", "torch")
+        from paceline.ppo.torch.inference import Inference
+
+        return Inference(self)
 
     def decide(
-        self, observations: Floats, masks: NDArray[np.bool_] | None, rng: np.random.Generator | None
-    ) -> Controls:
-        """The controls for [n, size] flat observations: sampled, or without `rng` the likeliest."""
-        if not np.isfinite(observations).all():
-            problem = next(filter(None, map(self.plan.observations.non_finite, observations)))
+        self,
+        observed: Observed,
+        masks: NDArray[np.bool_] | None,
+        memories: Floats,
+        rng: np.random.Generator | None,
+    ) -> tuple[Controls, Floats]:
+        """The controls for n observations, sampled or without `rng` the likeliest, and the
+        [n, memory_size] memories that follow."""
+        if not np.isfinite(observed.vectors).all():
+            problem = next(filter(None, map(self.plan.observations.non_finite, observed.vectors)))
             raise NonFiniteError(f"Cannot act: {problem}.")
-        outputs = self.architecture.forward(self.weights, "actor", self.inputs(observations))
+        if self.architecture.body is None:
+            outputs = self.architecture.forward(
+                self.weights, "actor", self.inputs(observed.vectors)
+            )
+        else:
+            outputs, _, memories = self._inference.run(observed, memories)
         actions = self.plan.actions
         scores: NDArray[Any] = outputs[:, : actions.n_logits]
         values: NDArray[Any] = outputs[:, actions.n_logits :]
         if rng is not None:
             scores = scores + rng.gumbel(size=scores.shape)
             values = values + np.exp(self.weights["log_std"]) * rng.standard_normal(values.shape)
-        return actions.choose(scores, masks, values)
+        return actions.choose(scores, masks, values), memories
 
-    def predict(self, observation: Any, action_masks: Any, rng: np.random.Generator | None) -> Any:
+    def predict(
+        self,
+        observation: Any,
+        action_masks: Any,
+        state: Any,
+        episode_start: Any,
+        rng: np.random.Generator | None,
+    ) -> tuple[Any, Floats | None]:
         """The action for one observation, or the actions for a batch, in the space's own form."""
         observations, actions = self.plan.observations, self.plan.actions
         batch = observations.batch_shape(observation)
-        flat = observations.flatten(observation, batch).reshape(-1, observations.size)
+        observed = observations.flatten(observation, batch)
+        observed = observed if batch else observed.at(np.newaxis)
+        flat = observed.vectors
         masks = None
         if action_masks is not None and actions.heads:
             each_mask = action_masks if batch else [action_masks]
@@ -77,4 +116,24 @@ class Policy:
                     f"{len(flat)} observations."
                 )
             masks = np.array([actions.flat_mask(mask) for mask in each_mask])
-        return actions.reader(self.decide(flat, masks, rng).reshape(*batch, actions.size))()
+        controls, memories = self.decide(
+            observed, masks, self._recalled(state, episode_start, len(flat)), rng
+        )
+        action = actions.reader(controls.reshape(*batch, actions.size))()
+        return action, memories if self.memory_size else None
+
+    def _recalled(self, state: Any, episode_start: Any, count: int) -> Floats:
+        shape = (count, self.memory_size)
+        if state is None or not self.memory_size:
+            return np.zeros(shape, np.float32)
+        if not isinstance(state, np.ndarray) or state.shape != shape:
+            raise InputError(
+                f"state must be None, or what predict returned last: an array of shape {shape}. "
+                f"It is {f'of shape {state.shape}' if hasattr(state, 'shape') else brief(state)}."
+            )
+        starts = np.ravel(False if episode_start is None else episode_start).astype(bool)
+        if len(starts) not in (1, count):
+            raise InputError(
+                f"episode_start has {len(starts)} flags, but there are {count} observations."
+            )
+        return np.where(starts[:, None], 0, state).astype(np.float32)

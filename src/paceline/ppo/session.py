@@ -40,13 +40,13 @@ class Session:
         self.journal: Journal | None = None
         """Of the run folder that was written last."""
         self._collector: Collector | None = None
-        self._trainer: tuple[Trainer, str] | None = None
+        self._trainer: Trainer | None = None
         if saved is not None and request.env is None:
             settings = request.settings()
             source = EnvSource.of(saved.config.env, settings)
             recipe, seed = request.recipe or "sb3", settings.seed or 0
             self.setup = Setup(recipe, settings, seed, source, saved.registered_id)
-            self.state = saved.state
+            self.state = saved.state.built_by(settings)
             return
         if request.env is None:
             raise InputError(
@@ -63,7 +63,7 @@ class Session:
                 )
             else:
                 require_fit("The environment does not fit the policy", saved.state, info)
-                self.state = saved.state
+                self.state = saved.state.built_by(self.setup.settings)
             self.recorder.charge("setup")
 
     def _open(self, request: Request) -> Collector:
@@ -89,22 +89,22 @@ class Session:
             require_fit("The environment has changed", self.state, collector.info)
             return collector
 
-    def trainer(self, say: Callable[[str], None]) -> "tuple[Trainer, str]":
-        """The trainer, and a few words on its learner."""
+    def trainer(self, say: Callable[[str], None]) -> "Trainer":
         if self._trainer is None:
             # Loaded late: these bring Numba, which a policy that only predicts does not need.
             from paceline.ppo.learners import make_learner
             from paceline.ppo.loop import Trainer
 
-            settings = self.setup.settings
-            learner, description = make_learner(self.state, settings, say)
-            trainer = Trainer(self.collector(), learner, settings, self.setup.seed, self.recorder)
-            self._trainer = trainer, description
+            collector, setup = self.collector(), self.setup
+            assert setup.compute is not None
+            learner = make_learner(self.state, setup.settings, setup.compute, say)
+            collector.load_actor(self.state.policy, setup.compute)
+            self._trainer = Trainer(collector, learner, setup.settings, setup.seed, self.recorder)
         return self._trainer
 
     def restart_episodes(self) -> None:
         if self._trainer is not None:
-            self._trainer[0].restart_episodes()
+            self._trainer.restart_episodes()
 
     def resume(self, request: Request, saved: Saved) -> None:
         """Take over a checkpoint. `request` is ours, with the run's settings beneath it."""
@@ -116,7 +116,8 @@ class Session:
             refuse_changes("Cannot resume the run", [f"the environment was {was} and is now {now}"])
         require_fit("Cannot resume the run", saved.state, info)
         self.setup = resolve(request, info)
-        self.request, self.state, self._trainer = request, saved.state, None
+        self.state = saved.state.built_by(self.setup.settings)
+        self.request, self._trainer = request, None
         self.recorder.continue_from(saved.account or Account())
 
     def saved(self, *, checkpoint: bool) -> Saved:

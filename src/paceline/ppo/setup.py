@@ -1,6 +1,5 @@
 """Open the environments for a request, and settle the settings that depend on them."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 from paceline.base.errors import InputError
@@ -9,16 +8,18 @@ from paceline.envs.make import EnvSource
 from paceline.envs.memory import require_memory
 from paceline.envs.transitions import EnvInfo, Plan
 from paceline.ppo.collector import LocalCollector
+from paceline.ppo.compute import Compute, choose_compute
 from paceline.ppo.network import Architecture
 from paceline.ppo.protocols import Collector
 from paceline.ppo.streams import fresh_seed
 from paceline.settings.config import Config
-from paceline.settings.request import Request
+from paceline.settings.recipes import Kind
+from paceline.settings.request import ATARI, Request
 from paceline.settings.schema import FIELDS, Settings
 
 _FOR_OPENING = (
     *("n_envs", "env_kwargs", "max_episode_steps", "frame_skip", "frame_stack"),
-    *("workers", "overlap", "step_timeout"),
+    *("workers", "overlap", "step_timeout", *ATARI),
 )
 
 
@@ -31,6 +32,8 @@ class Setup:
     seed: int
     source: EnvSource
     registered_id: str | None
+    compute: Compute | None = None
+    """None for a policy that was loaded without an environment."""
 
     def config(self, steps: int | None) -> Config:
         settings = {name: getattr(self.settings, name) for name in FIELDS}
@@ -57,28 +60,34 @@ def opens_alike(first: Settings, second: Settings) -> bool:
 
 def resolve(request: Request, info: EnvInfo) -> Setup:
     plan = Plan(info.spaces)
-    for role, size in (("observation", plan.observations.size), ("action", plan.actions.size)):
+    observations = plan.observations
+    sizes = {"observation": observations.size + observations.n_pixels, "action": plan.actions.size}
+    for role, size in sizes.items():
         if not size:
             raise InputError(f"The {role} space is empty, so there is nothing to learn.")
-    recipe, settings = request.resolve(plan.actions.n_gaussian > 0, info.n_envs)
-    _check_memory(plan, settings)
-    if plan.observations.image_columns:
-        warnings.warn(
-            "The observations hold an image, which an MLP takes as a flat vector and learns "
-            "little from. paceline has no convolutional network.",
-            stacklevel=3,
-        )
+    lone_image = len(observations.parts) == len(observations.images) == 1
+    kind = Kind(plan.actions.n_gaussian > 0, lone_image)
+    settings = request.resolve(kind, info.n_envs)
+    architecture = Architecture.of(plan, settings)
+    _check_memory(plan, architecture, settings)
+    compute = choose_compute(plan, architecture, settings)
     seed = fresh_seed() if settings.seed is None else settings.seed
     settings = replace(settings, seed=seed, workers=max(settings.workers, int(settings.overlap)))
-    return Setup(recipe, settings, seed, EnvSource.of(request.env, settings), info.registered_id)
+    source = EnvSource.of(request.env, settings)
+    return Setup(request.recipe_name(kind), settings, seed, source, info.registered_id, compute)
 
 
-def _check_memory(plan: Plan, settings: Settings) -> None:
+def _check_memory(plan: Plan, architecture: Architecture, settings: Settings) -> None:
+    observations, actions, body = plan.observations, plan.actions, architecture.body
     # A rollout is held raw, scaled, and as the learner's table. So are two states and the learner.
-    sample_bytes = 16 * (plan.observations.size + plan.actions.size + plan.actions.n_logits) + 150
+    floats = observations.size + actions.size + actions.n_logits
+    floats += 0 if body is None else body.memory_size
+    # Pixels are held as collected, for this rollout and the last, and as the encoder wants them.
+    sample_bytes = 16 * floats + 3 * observations.n_pixels + 150
     n_steps, n_envs = settings.n_steps, settings.n_envs
     require_memory(
         sample_bytes * n_steps * n_envs, f"A rollout of n_steps={n_steps:,} by n_envs={n_envs}"
     )
-    parameters = Architecture.of(plan, settings).n_parameters
-    require_memory(48 * parameters, f"net_arch, with {parameters:,} parameters,")
+    parameters = architecture.n_parameters
+    parameters += 0 if body is None else body.rough_parameters(observations, settings)
+    require_memory(48 * parameters, f"The network, with about {parameters:,} parameters,")

@@ -1,7 +1,7 @@
 """Everything that training carries from one iteration to the next."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +56,17 @@ class TrainingState:
     @classmethod
     def initial(cls, plan: Plan, settings: Settings, seed: int) -> "TrainingState":
         architecture = Architecture.of(plan, settings)
-        weights = architecture.initial_weights(settings, stream(seed, Purpose.WEIGHTS))
+        rng = stream(seed, Purpose.WEIGHTS)
+        if architecture.body is None:
+            weights = architecture.initial_weights(settings, rng)
+        else:
+            from paceline.ppo.torch.network import initial_weights
+
+            weights = initial_weights(plan, architecture, settings, rng)
         normalizer = Moments.empty(plan.observations.size) if settings.normalize_obs else None
         return cls(Policy(plan, architecture, weights, normalizer))
+
+    def built_by(self, settings: Settings) -> "TrainingState":
+        """A saved state, with the encoder that the user has passed again."""
+        architecture = Architecture.of(self.policy.plan, settings)
+        return replace(self, policy=replace(self.policy, architecture=architecture))

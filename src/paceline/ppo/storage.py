@@ -86,7 +86,18 @@ def _restore(header: _Header, settings: Settings, tensors: Tensors) -> TrainingS
         return array
 
     def weights(prefix: str) -> Weights:
-        return {name: tensor(prefix + name, shape, np.float32) for name, shape in shapes.items()}
+        if architecture.body is None:
+            shapes = architecture.shapes
+        else:  # Only building the network tells its shapes, and then they are checked.
+            own = (name for name in tensors if not name.startswith(("obs.", "return.", "adam.")))
+            shapes = {name: tensors[name].shape for name in own if prefix + name in tensors}
+            shapes["log_std"] = (architecture.n_gaussian,)
+        return {
+            name: tensors[prefix + name]  # The user's module may hold anything.
+            if architecture.is_custom and name.startswith("encoders.") and not prefix
+            else tensor(prefix + name, shape, np.float32)
+            for name, shape in shapes.items()
+        }
 
     def moments(prefix: str, size: int) -> Moments:
         mean, variance = (
@@ -96,7 +107,6 @@ def _restore(header: _Header, settings: Settings, tensors: Tensors) -> TrainingS
 
     plan = Plan(header.spaces)
     architecture = Architecture.of(plan, settings)
-    shapes = architecture.shapes
     normalizer = moments("obs", plan.observations.size) if settings.normalize_obs else None
     return TrainingState(
         Policy(plan, architecture, weights(""), normalizer),

@@ -13,7 +13,7 @@ import psutil
 from paceline.base.version import __version__
 
 _ALWAYS = ("numpy", "numba", "gymnasium")
-_IF_IMPORTED = ("mujoco", "dm_control", "Box2D", "gym", "stable_baselines3")
+_IF_IMPORTED = ("mujoco", "dm_control", "Box2D", "gym", "stable_baselines3", "torch", "ale_py")
 
 
 def provenance() -> dict[str, Any]:

@@ -19,7 +19,7 @@ Tensors = dict[str, NDArray[Any]]
 
 def write_tensors(path: Path, tensors: Tensors, texts: dict[str, str]) -> None:
     # safetensors saves wrong values for a strided view.
-    contiguous = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
+    contiguous = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     metadata = {"format": "paceline", "format_version": str(FORMAT_VERSION), **texts}
     write_atomically(path, safetensors.numpy.save(contiguous, metadata))
 

@@ -7,7 +7,7 @@ from typing import Any
 from paceline.base.errors import InputError, brief
 from paceline.base.formats import check_version
 from paceline.base.text import read_text
-from paceline.settings import yaml_text
+from paceline.settings import mlagents, yaml_text
 from paceline.settings.recipes import parse_recipe
 from paceline.settings.schema import Settings, parse_settings, to_plain
 from paceline.settings.values import count, parse
@@ -26,6 +26,10 @@ class Config:
     settings: dict[str, Any] = field(default_factory=dict)
     is_record: bool = False
     """Whether a run wrote the file."""
+    rollout_size: int | None = None
+    """ML-Agents' way to give `n_steps`: the steps of a rollout over all environments."""
+    notes: tuple[str, ...] = ()
+    """How an ML-Agents file was understood."""
 
 
 def record_text(config: Config, provenance: dict[str, Any]) -> str:
@@ -35,14 +39,14 @@ def record_text(config: Config, provenance: dict[str, Any]) -> str:
     return yaml_text.dump_yaml({**head, **settings, **provenance, "format_version": FORMAT_VERSION})
 
 
-def read_config(path: Path) -> Config:
-    return parse_config(read_text(path, yaml_text.MAX_BYTES), path)
+def read_config(path: Path, behavior: Any = None) -> Config:
+    return parse_config(read_text(path, yaml_text.MAX_BYTES), path, behavior)
 
 
-def parse_config(text: str, path: Path) -> Config:
+def parse_config(text: str, path: Path, behavior: Any = None) -> Config:
+    """Read our own kind of file, or an ML-Agents trainer file and the given `behavior` of it."""
     data = yaml_text.load_yaml(text, str(path))
-    if data is None:
-        return Config()
+    data = {} if data is None else data
     if not isinstance(data, dict):
         raise InputError(
             f"{path} must hold settings as `name: value` lines, but holds {brief(data)}."
@@ -50,6 +54,12 @@ def parse_config(text: str, path: Path) -> Config:
     if "format_version" in data:
         check_version(path, data["format_version"], FORMAT_VERSION)
     try:
+        if mlagents.is_trainer_file(data):
+            found = mlagents.translate(data, path.name, behavior)
+            recipe, size, notes = mlagents.RECIPE, found.rollout_size, found.notes
+            return Config(None, found.steps, recipe, found.settings, False, size, notes)
+        if behavior is not None:
+            raise InputError("behavior chooses within an ML-Agents file, and this is not one.")
         return _interpret(data)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -9,15 +9,33 @@ from typing import Any
 from paceline.base.errors import InputError, brief
 from paceline.settings import references
 from paceline.settings.config import Config, read_config
-from paceline.settings.recipes import RECIPES, default_recipe, parse_recipe
+from paceline.settings.recipes import (
+    ATARI_FRAMES,
+    RECIPES,
+    Kind,
+    atari_game,
+    beneath_every_recipe,
+    default_recipe,
+    parse_recipe,
+)
 from paceline.settings.schema import Settings, holds_not_repeatable, parse_settings, to_plain
+from paceline.settings.structures import is_custom
 
 DEFAULT_STEPS = 200_000
 
-_POLICY = ("net_arch", "activation", "normalize_obs", "frame_stack")
+ATARI = ("sticky_actions", "terminal_on_life_loss", "noop_max", "fire_on_reset")
+
+_POLICY = (
+    *("net_arch", "activation", "encoder", "features_dim", "lstm_hidden_size", "shared"),
+    *("normalize_obs", "frame_stack"),
+)
 """The settings that saved weights depend on."""
-_RUN = (*_POLICY, "normalize_reward", "env_kwargs", "max_episode_steps", "frame_skip", "seed")
+_RUN = (
+    *(*_POLICY, *ATARI, "normalize_reward", "clip_reward", "reward_scale"),
+    *("env_kwargs", "max_episode_steps", "frame_skip", "seed"),
+)
 """The settings that stay as they are for the whole of a run."""
+_UNKNOWN_KIND = Kind()
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,28 +45,47 @@ class Request:
     recipe: str | None
     given: dict[str, Any]
     """Parsed settings that take precedence over the recipe."""
+    rollout_size: int | None = None
+    """Steps over all environments, which sets `n_steps` once their number is known."""
+    notes: tuple[str, ...] = ()
+    """How a foreign config file was understood."""
 
     @classmethod
     def of(
-        cls, env: Any, recipe: Any, config: Path | None, settings: Mapping[str, Any]
+        cls,
+        env: Any,
+        recipe: Any,
+        config: Path | None,
+        settings: Mapping[str, Any],
+        behavior: Any = None,
     ) -> "Request":
-        file = Config() if config is None else read_config(config)
+        if config is None and behavior is not None:
+            raise InputError("behavior chooses within an ML-Agents file. Pass that as config.")
+        file = Config() if config is None else read_config(config, behavior)
         env = file.env if env is None else env
+        given = parse_settings(settings, also_known=("recipe", "config", "behavior", "steps"))
         return cls(
             references.portable(env) if isinstance(env, str) else env,  # It may change folder.
             file.steps,
             file.recipe if recipe is None else parse_recipe(recipe),
-            {**file.settings, **parse_settings(settings, also_known=("recipe", "config", "steps"))},
+            {**file.settings, **given},
+            None if "n_steps" in given else file.rollout_size,
+            file.notes,
         )
 
-    def settings(self, continuous: bool = False) -> Settings:
-        """The recipe, then the given settings. `continuous` chooses the default recipe."""
-        recipe = parse_settings(RECIPES[self.recipe or default_recipe(continuous)])
-        return Settings(**{**recipe, **self.given})
+    def recipe_name(self, kind: Kind = _UNKNOWN_KIND) -> str:
+        return self.recipe or default_recipe(self.env, kind)
 
-    def resolve(self, continuous: bool, n_envs: int) -> tuple[str, Settings]:
-        """The recipe's name and the final settings, once the environments are open."""
-        settings = replace(self.settings(continuous), n_envs=n_envs)
+    def settings(self, kind: Kind = _UNKNOWN_KIND) -> Settings:
+        """What the kind of environment calls for, then the recipe, then the given settings."""
+        beneath = {**beneath_every_recipe(self.env, kind), **RECIPES[self.recipe_name(kind)]}
+        return Settings(**{**parse_settings(beneath), **self.given})
+
+    def resolve(self, kind: Kind, n_envs: int) -> Settings:
+        """The final settings, once the environments are open."""
+        settings = replace(self.settings(kind), n_envs=n_envs)
+        if self.rollout_size is not None:
+            settings = replace(settings, n_steps=-(-self.rollout_size // n_envs))
         if self.given.get("n_envs", n_envs) != n_envs:
             raise InputError(
                 f"n_envs={self.given['n_envs']}, but env is a vector of {n_envs}. Leave n_envs out."
@@ -61,7 +98,7 @@ class Request:
                 stacklevel=4,
             )
             settings = replace(settings, batch_size=size)
-        return self.recipe or default_recipe(continuous), settings
+        return settings
 
     def resuming(self, saved: Config, env_name: str | None) -> "Request":
         """Take what was not asked for from a run. `env_name` is the stored name of our `env`."""
@@ -73,7 +110,8 @@ class Request:
         refuse_changes("Cannot resume the run", changes)
         given = {name: value for name, value in self.given.items() if name != "seed"}
         env = saved.env if self.env is None else self.env
-        return Request(env, self.steps or saved.steps, saved.recipe, {**saved.settings, **given})
+        steps, given = self.steps or saved.steps, {**saved.settings, **given}
+        return replace(self, env=env, steps=steps, recipe=saved.recipe, given=given)
 
     def loading(self, saved: Config, env_name: str | None, is_instance: bool) -> "Request":
         """Take what was not asked for from a saved policy, as far as it applies to our `env`."""
@@ -83,6 +121,9 @@ class Request:
             inherited["env_kwargs"] = {}
             if not _may_be_same_env(saved.env or "", env_name):
                 inherited["max_episode_steps"] = None
+        if env_name is not None and atari_game(saved.env) and not atari_game(env_name):
+            for name in (*ATARI, *ATARI_FRAMES):  # The user's own game comes with its wrappers.
+                inherited.pop(name, None)
         if is_instance:
             for name in ("n_envs", "env_kwargs", "workers", "overlap", "step_timeout"):
                 inherited.pop(name, None)
@@ -102,6 +143,8 @@ class Request:
             and before[name] != now[name]
             and (name, now[name]) != ("seed", None)
             and not holds_not_repeatable(before[name])
+            # A module may have moved. Whether it is the same shows when it gets its weights.
+            and not (name == "encoder" and is_custom(before[name]) and is_custom(now[name]))
         ]
 
 
@@ -126,6 +169,8 @@ def _is_same_env(first: str, second: str) -> bool:
 def _identity(name: str) -> str:
     """A name without what changes when a project moves or is spelled another way."""
     place, _, last = name.rpartition(":")
+    if game := atari_game(name):
+        return f"ALE/{game}-v5"
     if references.is_reference(name):
         return f"{Path(place).name.removesuffix('.py').rpartition('.')[2]}:{last}"
     return last.removesuffix("-v0") if last.startswith("dm_control/") else last

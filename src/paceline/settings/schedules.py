@@ -6,7 +6,7 @@ from typing import NamedTuple
 from paceline.base.errors import InputError
 from paceline.settings import references
 from paceline.settings.schema import Settings
-from paceline.settings.structures import Schedule
+from paceline.settings.structures import LINEAR_TO, SAME, Schedule
 from paceline.settings.values import parse, real
 
 _SHAPED_BY = {
@@ -36,15 +36,20 @@ def schedule_of(settings: Settings) -> Callable[[float], Rates]:
 
 def _curve(settings: Settings, name: str) -> Callable[[float], float | None]:
     value = getattr(settings, name)
+    if value == SAME:
+        return _curve(settings, "clip_range")
     shape = getattr(settings, _SHAPED_BY[name]) if name in _SHAPED_BY else "constant"
     is_number = value is None or isinstance(value, float)
-    if shape not in ("constant", "linear"):
+    if shape not in ("constant", "linear") and not str(shape).startswith(LINEAR_TO):
         if not is_number:
             raise InputError(f"{name} and {_SHAPED_BY[name]} are both functions. Give only one.")
         return _checked(_SHAPED_BY[name], shape)
     if not is_number:
         return _checked(name, value)
-    return (lambda remaining: value * remaining) if shape == "linear" else (lambda _: value)
+    if shape == "constant":
+        return lambda _: value
+    end = 0.0 if shape == "linear" else float(shape.removeprefix(LINEAR_TO))
+    return lambda remaining: end + (value - end) * remaining
 
 
 def _checked(name: str, schedule: Schedule) -> Callable[[float], float]:

@@ -11,14 +11,14 @@ from typing import Any
 
 from paceline.base.errors import InputError, brief, did_you_mean
 from paceline.settings import references, structures
-from paceline.settings.structures import NetArch, Schedule, or_function
+from paceline.settings.structures import Encoder, NetArch, Schedule, or_function
 from paceline.settings.values import Parser, boolean, choice, count, optional, parse, real
 
 _ENVIRONMENT, _ROLLOUTS, _LOSS = "Environment", "Rollouts and updates", "Loss"
-_NETWORK, _COMPUTE = "Network", "Compute"
+_NETWORK, _ATARI, _COMPUTE = "Network", "Atari", "Compute"
 _MAX_KWARGS_TEXT = 20_000
 _TOO_LARGE = references.not_repeatable("too large")
-_schedule = or_function(choice("constant", "linear"))
+_schedule = or_function(structures.schedule_shape)
 _positive = real(0, above=True)
 
 
@@ -46,6 +46,10 @@ class Settings:
         "Standardise observations by their running mean and variance, then clip to 10.")
     normalize_reward: bool = _setting(False, boolean, _ENVIRONMENT,
         "Divide rewards by the running deviation of the discounted return, then clip to 10.")
+    clip_reward: bool = _setting(False, boolean, _ENVIRONMENT,
+        "Learn from rewards clipped to -1 and 1. Reported returns stay raw.")
+    reward_scale: float = _setting(1.0, _positive, _ENVIRONMENT,
+        "Learn from rewards multiplied by this, after any clipping.")
 
     n_steps: int = _setting(2048, count(), _ROLLOUTS,
         "Steps that each environment takes in a rollout.")
@@ -56,7 +60,7 @@ class Settings:
     learning_rate: float | Schedule = _setting(3e-4, or_function(real(0)), _ROLLOUTS,
         "Adam's step size.")
     lr_schedule: Schedule = _setting("constant", _schedule, _ROLLOUTS,
-        "constant, or linear down to 0.")
+        "constant, linear (down to 0), or with an end, such as 'linear to 1e-5'.")
     max_grad_norm: float = _setting(0.5, real(0, above=True, infinite=True), _ROLLOUTS,
         "A longer gradient is scaled down to this length. inf turns it off.")
     target_kl: float | None = _setting(None, optional(_positive), _ROLLOUTS,
@@ -68,20 +72,22 @@ class Settings:
         "The discount factor.")
     gae_lambda: float = _setting(0.95, real(0, 1), _LOSS,
         "The lambda of generalised advantage estimation.")
+    time_horizon: int | None = _setting(None, optional(count()), _LOSS,
+        "The advantage estimate bootstraps after every so many steps of an episode.")
     normalize_advantage: bool = _setting(True, boolean, _LOSS,
         "Standardise the advantages of each minibatch.")
     clip_range: float | Schedule = _setting(0.2, or_function(_positive), _LOSS,
         "How far the probability ratio may move from 1.")
     clip_schedule: Schedule = _setting("constant", _schedule, _LOSS,
-        "constant, or linear down to 0, for clip_range.")
-    clip_range_vf: float | Schedule | None = _setting(None, or_function(optional(_positive)), _LOSS,
-        "How far a value may move from its estimate in the rollout.")
+        "Like lr_schedule, for clip_range.")
+    clip_range_vf: float | Schedule | None = _setting(None, structures.value_clip, _LOSS,
+        "How far a value may move from its estimate in the rollout. same follows clip_range.")
     vf_clip_loss: str = _setting("clipped", choice("clipped", "max"), _LOSS,
         "With clip_range_vf: the clipped error alone (SB3), or the max of both errors (CleanRL).")
     ent_coef: float | Schedule = _setting(0.0, or_function(real()), _LOSS,
         "The weight of the entropy bonus.")
     ent_schedule: Schedule = _setting("constant", _schedule, _LOSS,
-        "constant, or linear down to 0, for ent_coef.")
+        "Like lr_schedule, for ent_coef.")
     vf_coef: float = _setting(0.5, real(0), _LOSS,
         "The weight of the value loss, which is the mean squared error.")
 
@@ -93,13 +99,35 @@ class Settings:
         "The first log standard deviation of continuous actions.")
     ortho_init: bool = _setting(True, boolean, _NETWORK,
         "Start from orthogonal weights, or else from PyTorch's uniform ones.")
+    encoder: Encoder = _setting("auto", structures.encoder, _NETWORK,
+        "For images: auto, nature, simple, impala, or convolutions as '[[channels, kernel, "
+        "stride], ...]'. Or your own nn.Module, as module:name, for the whole observation.")
+    features_dim: int = _setting(256, count(1, 65_536), _NETWORK,
+        "The features that a built-in encoder makes of each image.")
+    lstm_hidden_size: int | None = _setting(None, optional(count(1, 16_384)), _NETWORK,
+        "Give the policy memory: an LSTM of this width, before the hidden layers.")
+    sequence_length: int = _setting(64, count(), _NETWORK,
+        "The most steps that a gradient flows back through the LSTM.")
+    shared: str = _setting("encoder", structures.sharing, _NETWORK,
+        "What the actor and the critic share: none, encoder, or all but their output layers.")
 
-    learner: str = _setting("auto", choice("auto", "fused"), _COMPUTE,
-        "auto or fused. The fused learner trains MLPs on the CPU.")
-    device: str = _setting("auto", choice("auto", "cpu"), _COMPUTE,
-        "auto or cpu.")
+    sticky_actions: float = _setting(0.0, real(0, 1), _ATARI,
+        "The chance that a frame repeats the action before. Gymnasium's v5 games have 0.25.")
+    terminal_on_life_loss: bool = _setting(True, boolean, _ATARI,
+        "A lost life ends the return that is learned from, but not the game or its score.")
+    noop_max: int = _setting(30, count(0, 10_000), _ATARI,
+        "A game starts after a random wait of up to this many frames.")
+    fire_on_reset: bool = _setting(True, boolean, _ATARI,
+        "Press FIRE when a game starts.")
+
+    learner: str = _setting("auto", choice("auto", "fused", "torch"), _COMPUTE,
+        "fused trains MLPs on the CPU, and torch everything. auto takes fused where it can.")
+    device: str = _setting("auto", structures.device, _COMPUTE,
+        "cpu, cuda, cuda:N or mps. auto puts images on a GPU if there is one.")
+    dtype: str = _setting("float32", choice("float32", "float64"), _COMPUTE,
+        "The precision of the update. float64 needs the torch learner.")
     threads: int | None = _setting("auto", optional(count(), "auto"), _COMPUTE,
-        "Threads for the update, which uses up to 2. auto takes 2 only for a large network.")
+        "Compute threads. auto takes more than 1 only for a large network. fused uses up to 2.")
     workers: int = _setting(0, count(0, 1024), _COMPUTE,
         "Processes to spread the environments over. 0 keeps them in this one.")
     overlap: bool = _setting(False, boolean, _COMPUTE,
@@ -114,6 +142,11 @@ FALSE_FRIENDS = {
     **dict.fromkeys(("total_timesteps", "n_timesteps", "timesteps", "max_steps"), "steps"),
     "lr": "learning_rate",
     "policy_kwargs": "net_arch",
+    "features_extractor_class": "encoder",
+    "share_features_extractor": "shared",
+    **dict.fromkeys(("lstm", "memory", "recurrent"), "lstm_hidden_size"),
+    **dict.fromkeys(("repeat_action_probability", "action_repeat_probability"), "sticky_actions"),
+    "episodic_life": "terminal_on_life_loss",
 }
 """Other libraries' names, whose nearest spelling here means something else."""
 
@@ -140,6 +173,8 @@ def to_plain(settings: Settings) -> dict[str, Any]:
     plain = {name: _plain(getattr(settings, name)) for name in FIELDS}
     pi, vf = map(list, settings.net_arch)
     plain["net_arch"] = pi if pi == vf else {"pi": pi, "vf": vf}
+    if isinstance(settings.encoder, tuple):
+        plain["encoder"] = [list(each) for each in settings.encoder]
     kwargs = plain["env_kwargs"]
     while len(ascii(kwargs)) > _MAX_KWARGS_TEXT:  # Or the file would be too large to read back.
         largest = max(kwargs, key=lambda key: len(ascii(kwargs[key])))

@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from paceline.base.errors import did_you_mean
 from paceline.settings import references
-from paceline.settings.values import Expected, Parser, count
+from paceline.settings.values import BOOLEANS, Expected, Parser, choice, count, optional, real
 
 _T = TypeVar("_T")
 
 MAX_LAYERS = 64
+LINEAR_TO, SAME = "linear to ", "same"
 _KEYWORDS_RULE = "names with values, such as '{g: 9.81}' or g=9.81"
 _width = count(1, 65_536)
 
@@ -54,6 +56,61 @@ def _widths(value: Any) -> tuple[int, ...]:
     return tuple(_width(each) for each in widths)
 
 
+class Convolution(NamedTuple):
+    channels: int
+    kernel: int
+    stride: int
+    padding: int = 0
+
+
+Encoder = str | tuple[Convolution, ...] | Callable[..., Any]
+"""A built-in encoder's name, convolutions, or the user's module: itself or its stored name."""
+_ENCODERS = ("auto", "nature", "simple", "impala")
+_encoder_name = choice(*_ENCODERS, nature_cnn="nature", resnet="impala")
+
+
+def is_custom(chosen: object) -> bool:
+    """Whether an encoder, parsed or as a file holds it, is the user's own module."""
+    return callable(chosen) or _is_stored(chosen)
+
+
+def encoder(value: Any) -> Encoder:
+    if is_custom(value):
+        return references.portable(value) if isinstance(value, str) else value
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = _flow_yaml(value)
+    try:
+        if isinstance(value, list | tuple) and 0 < len(value) <= MAX_LAYERS:
+            return tuple(map(_convolution, value))
+        return _encoder_name(value)
+    except Expected:
+        raise Expected(
+            f"one of {', '.join(_ENCODERS)}; up to {MAX_LAYERS} convolutions as "
+            "[[channels, kernel, stride], ...]; or an nn.Module, or what makes one",
+            did_you_mean(value, _ENCODERS),
+        ) from None
+
+
+def _convolution(numbers: Any) -> Convolution:
+    if not isinstance(numbers, list | tuple) or len(numbers) not in (3, 4):
+        raise Expected("three or four numbers")
+    return Convolution(*map(_width, numbers[:3]), *map(count(0, 1024), numbers[3:]))
+
+
+def sharing(value: Any) -> str:
+    switch = BOOLEANS.get(str(value).strip().lower())
+    if switch is None and value is not None:
+        return choice("none", "encoder", "all")(value)
+    return "all" if switch else "none"
+
+
+def device(value: Any) -> str:
+    word = str(value).strip().lower()  # A `torch.device` reads the same.
+    if re.fullmatch(r"cuda:\d{1,2}", word, re.ASCII):
+        return f"cuda:{int(word[5:])}"
+    return choice("auto", "cpu", "cuda", "mps", gpu="cuda")(word)
+
+
 def keywords(value: Any) -> dict[str, Any]:
     """A dict; as text, `{g: 9.81}`, JSON, or `g=9.81,name=moon`."""
     if isinstance(value, str):
@@ -81,10 +138,28 @@ def _flow_yaml(text: str) -> Any:
 def or_function(inner: Parser[_T]) -> Parser[_T | Schedule]:
     """What `inner` takes, or a schedule: a function, or the name under which one is stored."""
 
-    def parser(value: Any) -> _T | Schedule:
-        stored = isinstance(value, str) and (
-            references.is_reference(value) or references.is_not_repeatable(value)
-        )
-        return value if stored or callable(value) else inner(value)
+    return lambda value: value if _is_stored(value) or callable(value) else inner(value)
 
-    return parser
+
+def _is_stored(value: object) -> bool:
+    return isinstance(value, str) and (
+        references.is_reference(value) or references.is_not_repeatable(value)
+    )
+
+
+def schedule_shape(value: Any) -> str:
+    """`constant`, `linear`, or `linear to 0.1`."""
+    words = value.lower().split() if isinstance(value, str) else []
+    try:
+        if len(words) == 3 and words[:2] == ["linear", "to"]:
+            return f"{LINEAR_TO}{real(0)(words[2])!r}"
+        return choice("constant", "linear")(value)
+    except Expected as expected:
+        rule = "constant, linear, or linear with an end, such as 'linear to 0.1'"
+        raise Expected(rule, expected.hint) from None
+
+
+def value_clip(value: Any) -> float | Schedule | None:
+    if isinstance(value, str) and value.strip().lower() == SAME:
+        return SAME
+    return or_function(optional(real(0, above=True)))(value)

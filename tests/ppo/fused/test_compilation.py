@@ -58,7 +58,7 @@ def test_the_maths_holds_at_both_vector_widths(spawn, tmp_path, lanes):
     here = Path(__file__).parent
     tests = (
         here / "test_actor.py",
-        f"{here / 'test_learner.py'}::test_any_network_has_autograds_gradient",
+        here.parent / "test_against_autograd.py::test_any_network_has_autograds_gradient[fused]",
     )
     # The 8-lane run is for a CPU with no more than the baseline instructions, and so no FMA.
     baseline = {"NUMBA_CPU_NAME": "generic"} if lanes == 8 else {}

@@ -1,14 +1,13 @@
 """The dm_control suite by name: `dm_control/cheetah-run`."""
 
 import importlib
-import importlib.util
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from paceline.base.errors import InputError, did_you_mean, missing_extra
+from paceline.base.errors import InputError, did_you_mean, require_extra
 from paceline.envs.adapters.dm_env import DmEnv
 from paceline.envs.headless import choose_renderer, require_renderer
 from paceline.settings.values import boolean, count, parse
@@ -86,7 +85,6 @@ class DmControl(DmEnv):
 
 
 def _import_suite(name: str) -> Any:
-    if importlib.util.find_spec("dm_control") is None:
-        raise missing_extra(name, "dmc")
+    require_extra(name, "dmc", "dm_control")
     choose_renderer()
     return importlib.import_module("dm_control.suite")

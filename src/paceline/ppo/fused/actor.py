@@ -3,6 +3,7 @@
 Each environment's row is computed alone, so its bits do not depend on how many others there are.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -25,8 +26,8 @@ from paceline.ppo.protocols import Rollout
 
 Array = Any
 
-# `shape` is an int64 vector: these four, then each layer's padded width, then each head's size.
-_N_LAYERS, _ACTIVATION, _WIDEST, _N_LOGITS, _WIDTHS = range(5)
+# `shape` is an int64 vector: these three, then each layer's padded width, then each head's size.
+_N_LAYERS, _ACTIVATION, _WIDEST, _WIDTHS = range(4)
 STRIP = 2 * PANEL
 """This many units of a layer are computed at a time."""
 _strip = product_tile(1, STRIP, add_each)
@@ -38,11 +39,23 @@ class FusedActor:
     def __init__(self) -> None:
         self._act = act.unchecked()
 
+    def forget(self) -> None:
+        """An MLP has no memory."""
+
+    def acting(
+        self, policy: Policy, rollout: Rollout, controls: Controls
+    ) -> contextlib.nullcontext[Callable[[int], int]]:
+        return contextlib.nullcontext(self.bind(policy, rollout, controls))
+
+    def appraise(self, rollout: Rollout) -> Rollout:
+        """The learner finds all the values in one batch."""
+        return rollout
+
     def bind(self, policy: Policy, rollout: Rollout, controls: Controls) -> Callable[[int], int]:
         architecture = policy.architecture
         widths = [round_up(n, STRIP) for n in architecture.actor[1:]]
         widest = round_up(max(architecture.actor), STRIP)
-        head = (len(widths), ACTIVATIONS[architecture.activation], widest, sum(architecture.heads))
+        head = (len(widths), ACTIVATIONS[architecture.activation], widest)
         return functools.partial(
             self._act,
             np.array([*head, *widths, *architecture.heads], np.int64),
@@ -102,6 +115,66 @@ def _sample_head(
     return choice - first, logits[choice] - peak - math.log(float32(mass))
 
 
+@helper
+def _sample(
+    outputs: Pointer,
+    work: Pointer,
+    log_std: Pointer,
+    heads: Array,
+    bounds: Array,
+    mask: Array,
+    action: Array,
+    control: Array,
+) -> float:
+    """Turn the noise in `action` into one environment's action. Returns its log-probability, or
+    NaN if there is none to take."""
+    log_prob, first = 0.0, variable(0)
+    for head in range(len(heads)):
+        choice, log_p = _sample_head(outputs, work, mask, first, heads[head], action[head])
+        if choice < 0:
+            return math.nan
+        action[head] = control[head] = choice
+        log_prob, first = log_prob + log_p, first + heads[head]
+    for dimension in range(bounds.shape[1]):
+        column = len(heads) + dimension
+        noise = action[column]
+        drawn = outputs[first + dimension] + math.exp(log_std[dimension]) * noise
+        if not np.isfinite(drawn):
+            return math.nan
+        action[column] = drawn
+        control[column] = min(max(drawn, bounds[0, dimension]), bounds[1, dimension])
+        log_prob -= 0.5 * noise * noise + log_std[dimension] + HALF_LOG_TWO_PI
+    return log_prob
+
+
+@kernel(
+    "i8(i8[::1], f4[::1], f8[:, ::1], b1[:, :, ::1], f4[:, :, ::1], f4[:, ::1], f8[:, ::1],"
+    " f4[::1], f4[:, ::1], i8)"
+)
+def sample(
+    heads: Array,
+    log_std: Array,
+    bounds: Array,
+    masks: Array,
+    actions: Array,
+    log_probs: Array,
+    controls: Array,
+    work: Array,
+    outputs: Array,
+    row: int,
+) -> int:
+    """The end of `act` alone, for a network whose [N, outputs] were computed elsewhere."""
+    for env in range(len(outputs)):
+        pointers = at(outputs, env * outputs.shape[1]), at(work, 0), at(log_std, 0)
+        log_prob = _sample(
+            *pointers, heads, bounds, masks[row, env], actions[row, env], controls[env]
+        )
+        if math.isnan(log_prob):
+            return env + 1
+        log_probs[row, env] = log_prob
+    return 0
+
+
 @kernel(
     "i8(i8[::1], f4[::1], f8[:, ::1], f4[:, :, ::1], b1[:, :, ::1], f4[:, :, ::1], f4[:, ::1],"
     " f8[:, ::1], i8)"
@@ -117,9 +190,9 @@ def act(
     controls: Array,
     row: int,
 ) -> int:
-    """See `Actor.bind`."""
+    """See `Actor.acting`."""
     n_layers, widest, n_inputs = shape[_N_LAYERS], shape[_WIDEST], observations.shape[2]
-    n_heads = len(shape) - _WIDTHS - n_layers
+    heads = shape[_WIDTHS + n_layers :]
     slopes, shift, scale = at(packed, 2 * widest), at(packed, 3 * widest), at(packed, 4 * widest)
     limit = packed[5 * widest]
     for env in range(observations.shape[1]):
@@ -141,25 +214,10 @@ def act(
                 activate(shape[_ACTIVATION], rows_at(y, 0), rows_at(slopes, 0), n_out // PANEL)
             x, y, parameters, n_in = y, x, at(parameters, n_out * (n_in + 1)), n_out
 
-        log_prob, first = 0.0, variable(0)
-        for head in range(n_heads):
-            size = shape[_WIDTHS + n_layers + head]
-            choice, log_p = _sample_head(
-                x, y, masks[row, env], first, size, actions[row, env, head]
-            )
-            if choice < 0:
-                return env + 1
-            actions[row, env, head] = controls[env, head] = choice
-            log_prob, first = log_prob + log_p, first + size
-        for dimension in range(bounds.shape[1]):
-            log_std, noise = parameters[dimension], actions[row, env, n_heads + dimension]
-            sample = x[shape[_N_LOGITS] + dimension] + math.exp(log_std) * noise
-            if not np.isfinite(sample):
-                return env + 1
-            actions[row, env, n_heads + dimension] = sample
-            controls[env, n_heads + dimension] = min(
-                max(sample, bounds[0, dimension]), bounds[1, dimension]
-            )
-            log_prob -= 0.5 * noise * noise + log_std + HALF_LOG_TWO_PI
+        log_prob = _sample(
+            x, y, parameters, heads, bounds, masks[row, env], actions[row, env], controls[env]
+        )
+        if math.isnan(log_prob):
+            return env + 1
         log_probs[row, env] = log_prob
     return 0

@@ -11,26 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline.base.errors import NonFiniteError
 from paceline.envs.transitions import Pulse
 from paceline.ppo.fused import loss, mlp, update
 from paceline.ppo.fused.buffers import aligned_zeros, round_up
 from paceline.ppo.fused.functions import ACTIVATIONS
 from paceline.ppo.fused.simd import PANEL
 from paceline.ppo.network import Architecture, Floats, Weights
-from paceline.ppo.protocols import Adam, Batch, Update
+from paceline.ppo.protocols import LOSSES, Adam, Batch, Update
+from paceline.ppo.summary import mean_losses, require_finite
 from paceline.settings.schedules import Rates
 from paceline.settings.schema import Settings
 
 _CHUNK = 256  # Samples whose weight gradients are summed in one pass.
-_NAMES = {
-    "policy_loss": loss.POLICY_LOSS,
-    "value_loss": loss.VALUE_LOSS,
-    "entropy": loss.ENTROPY,
-    "approx_kl": loss.APPROX_KL,
-    "clip_fraction": loss.CLIP_FRACTION,
-    "grad_norm": loss.GRAD_NORM,
-}
+_COLUMNS = [getattr(loss, name.upper()) for name in LOSSES]
 
 Step = Callable[[NDArray[np.int64], NDArray[np.float64]], int]
 
@@ -101,7 +94,9 @@ class FusedLearner:
     def update(self, batch: Batch, rates: Rates, rng: np.random.Generator, pulse: Pulse) -> Update:
         size, batch_size = len(batch.inputs), self._settings.batch_size
         samples = np.empty((size, self._n_columns), np.float32)
-        np.concatenate([each.reshape(size, -1) for each in batch], axis=1, out=samples)
+        targets = (batch.returns, batch.values, batch.advantages, batch.log_probs)
+        columns = (batch.inputs, *(each[:, None] for each in targets), batch.actions, batch.masks)
+        np.concatenate(columns, axis=1, out=samples)
         self._set_controls(rates)
         epochs: list[NDArray[np.float64]] = []
         durations, status, next_pulse = [], update.STEPPED, 0.0
@@ -119,16 +114,14 @@ class FusedLearner:
                         break
                     if end >= next_pulse:
                         next_pulse, start = pulse(size), perf_counter()
-                epochs.append(losses[: index + 1])
+                epochs.append(losses[: index + 1, _COLUMNS])
         if status == update.NOT_FINITE:
-            raise NonFiniteError(_what_diverged(epochs[-1][-1]))
-        means = np.concatenate(epochs).mean(axis=0)
-        means[loss.APPROX_KL] = epochs[-1][:, loss.APPROX_KL].mean()  # As SB3 reports it.
+            require_finite(epochs[-1])
         moments = (self._get(update.FIRST_MOMENT), self._get(update.SECOND_MOMENT))
         return Update(
             self._get(update.PARAMETERS),
             Adam(*moments, int(self._controls[loss.ADAM_STEPS])),
-            {name: float(means[column]) for name, column in _NAMES.items()},
+            mean_losses(epochs),
             durations,
         )
 
@@ -171,13 +164,3 @@ class FusedLearner:
                 return status
 
             yield step
-
-
-def _what_diverged(losses: NDArray[np.float64]) -> str:
-    names = {
-        loss.VALUE_LOSS: "value loss",
-        loss.POLICY_LOSS: "policy loss",
-        loss.GRAD_NORM: "loss's gradient",
-    }
-    column = next((each for each in names if not np.isfinite(losses[each])), loss.GRAD_NORM)
-    return f"the {names[column]} is {losses[column]}"

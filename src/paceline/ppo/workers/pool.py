@@ -14,8 +14,9 @@ from paceline.base.errors import InputError, WorkerError
 from paceline.envs.batch import require_alike
 from paceline.envs.make import EnvSource
 from paceline.envs.transitions import EnvInfo, Pulse, Transitions
+from paceline.ppo.compute import Compute
 from paceline.ppo.policy import Policy
-from paceline.ppo.protocols import Order, Rollout
+from paceline.ppo.protocols import Appraisal, Order, Rollout
 from paceline.ppo.workers.handle import Worker
 from paceline.ppo.workers.registry import pack_registrations
 from paceline.timing.recorder import Recorder
@@ -68,16 +69,22 @@ class WorkerPool:
             raise
         self.info = infos[0]._replace(n_envs=n_envs)
 
+    def load_actor(self, policy: Policy, compute: Compute) -> None:
+        self._drop_order()
+        self._command("load", policy)
+        self._results()
+
     def start(self, policy: Policy, seed: int, iteration: int, steps: int) -> None:
+        self._drop_order()
+        self._command("start", policy, seed, iteration, steps)
+        self._results(allowed=max(len(worker.envs) for worker in self._workers))
+
+    def _drop_order(self) -> None:
         if any(worker.is_busy for worker in self._workers):
             for worker in self._workers:
                 worker.cancel()
             self._results(allowed=1)
         self._parts = None
-        self._command("load")
-        self._results()
-        self._command("start", policy, seed, iteration, steps)
-        self._results(allowed=max(len(worker.envs) for worker in self._workers))
 
     def request(self, order: Order) -> None:
         rows = min(order.rows, -(-order.max_steps // self.info.n_envs))
@@ -93,10 +100,13 @@ class WorkerPool:
         rollouts: list[Rollout] = [rollout for rollout, _ in parts]
         for _, lanes in parts:
             recorder.add_lanes(lanes)
+        appraisals = [each.appraisal for each in rollouts if each.appraisal is not None]
+        joined = [np.concatenate(arrays, axis=1) for arrays in zip(*appraisals, strict=True)]
         return Rollout(
             Transitions.side_by_side([each.transitions for each in rollouts]),
             np.concatenate([each.actions for each in rollouts], axis=1),
             np.concatenate([each.log_probs for each in rollouts], axis=1),
+            Appraisal._make(joined) if joined else None,
         )
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:

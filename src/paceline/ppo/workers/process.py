@@ -15,6 +15,8 @@ import cloudpickle
 from paceline.base.errors import InputError
 from paceline.envs.batch import open_batch
 from paceline.ppo.collector import LocalCollector
+from paceline.ppo.compute import IN_A_WORKER
+from paceline.ppo.policy import Policy
 from paceline.ppo.protocols import Order
 from paceline.ppo.workers.lifeline import Lifeline
 from paceline.ppo.workers.registry import unpack_registrations
@@ -93,8 +95,8 @@ class _Worker:
         self._recorder.charge("setup")
         return batch.info
 
-    def _load(self) -> None:
-        self.collector.load_actor()
+    def _load(self, policy: Policy) -> None:
+        self.collector.load_actor(policy, IN_A_WORKER)
         self._recorder.charge("setup")
 
     def _start(self, *arguments: Any) -> None:

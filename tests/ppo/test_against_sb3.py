@@ -1,6 +1,7 @@
-"""From the same weights and the same rollout, the fused learner does what SB3's PPO does."""
+"""From the same weights and the same rollout, each learner does what SB3's PPO does."""
 
 import math
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -8,15 +9,17 @@ import pytest
 import stable_baselines3
 import torch
 from gymnasium import spaces
+from learners import LEARNERS, batch_of
 from stable_baselines3.common.logger import configure
+from stable_baselines3.common.torch_layers import NatureCNN
 from toys import Sampled, state_of
 
 from paceline import PPO
-from paceline.ppo.fused.learner import FusedLearner
-from paceline.ppo.protocols import Batch
+from paceline.ppo.learners import make_learner
 from paceline.settings.schedules import schedule_of
 
 ACTIVATIONS = {"tanh": torch.nn.Tanh, "relu": torch.nn.ReLU, "silu": torch.nn.SiLU}
+VECTOR, IMAGE = spaces.Box(-2, 2, (5,)), spaces.Box(0, 255, (3, 38, 45), np.uint8)
 ACTIONS = {
     "discrete": spaces.Discrete(3),
     "continuous": spaces.Box(-1, 1, (2,)),
@@ -27,7 +30,8 @@ ACTIONS = {
 class Rewarding(Sampled):
     def step(self, action):
         observation, _, *rest = super().step(action)
-        return observation, float(observation[0] * np.sum(action) + 1), *rest
+        first = spaces.flatten(self.observation_space, observation).astype(float)[0]
+        return observation, float(np.tanh(first) * np.sum(action) + 1), *rest
 
 
 def sb3_parameters(model):
@@ -43,6 +47,12 @@ def sb3_parameters(model):
                 f"{network}.{index}.weight": layer.weight,
                 f"{network}.{index}.bias": layer.bias,
             }
+    extractor = policy.features_extractor
+    cnns = [each for each in extractor.modules() if isinstance(each, NatureCNN)]
+    for number, cnn in enumerate(cnns):
+        layers = {f"convolutions.{i}": each for i, each in enumerate(cnn.cnn[:-1:2])}
+        for name, layer in {**layers, "linear": cnn.linear[0]}.items():
+            named |= dict(layer.named_parameters(f"encoders.0.images.{number}.{name}"))
     return {**named, "log_std": getattr(policy, "log_std", torch.zeros(0))}
 
 
@@ -54,9 +64,18 @@ class SameShuffle:
         self.permutation = np.random.RandomState(0).permutation
 
 
-def train_both(kind, *, net_arch=(64, 64), activation="tanh", threads=1, **settings):
+def train_both(
+    learner,
+    kind,
+    *,
+    observations=VECTOR,
+    net_arch=(64, 64),
+    activation="tanh",
+    threads=1,
+    **settings,
+):
     settings = {"n_steps": 150, "batch_size": 64, "n_epochs": 3, "ent_coef": 0.02, **settings}
-    env = Rewarding(spaces.Box(-2, 2, (5,)), ACTIONS[kind])
+    env = Rewarding(observations, ACTIONS[kind])
     arch = net_arch if isinstance(net_arch, dict) else list(net_arch)
     policy_kwargs = {
         "net_arch": arch,
@@ -64,7 +83,7 @@ def train_both(kind, *, net_arch=(64, 64), activation="tanh", threads=1, **setti
         "log_std_init": -0.3,
     }
     model = stable_baselines3.PPO(
-        "MlpPolicy", env, policy_kwargs=policy_kwargs, seed=3, device="cpu", **settings
+        policy_for(observations), env, policy_kwargs=policy_kwargs, seed=3, device="cpu", **settings
     )
     model.train = lambda: None
     model.learn(settings["n_steps"])
@@ -73,23 +92,39 @@ def train_both(kind, *, net_arch=(64, 64), activation="tanh", threads=1, **setti
     parameters = sb3_parameters(model)
     with torch.no_grad():  # Move off the collecting policy, so that both kinds of clipping bite.
         for each in parameters.values():
-            each += 0.25 * torch.randn_like(each) / math.sqrt(max(1, each.shape[-1]))
+            fan_in = each[0].numel() if each.ndim > 1 else max(1, len(each))
+            each += 0.25 * torch.randn_like(each) / math.sqrt(fan_in)
 
-    agent = PPO(env, recipe="sb3", net_arch=net_arch, activation=activation, **settings)
-    architecture, ours = state_of(agent).policy.architecture, agent._session.setup.settings
+    network = {"net_arch": net_arch, "activation": activation, "learner": learner, "device": "cpu"}
+    agent = PPO(env, recipe="sb3", threads=threads, **network, **settings)
+    state, setup = state_of(agent), agent._session.setup
     weights = {name: each.detach().numpy().copy() for name, each in parameters.items()}
-    learner = FusedLearner(architecture, weights, None, ours, threads)
+    state = replace(state, policy=replace(state.policy, weights=weights))
     buffer, size = model.rollout_buffer, settings["n_steps"]
+    seen = buffer.observations
+    seen = {key: seen[key][:, 0] for key in seen} if isinstance(seen, dict) else seen[:, 0]
+    vectors, pixels = state.policy.plan.observations.flatten(seen, (size,))
     columns = (buffer.returns, buffer.values, buffer.advantages, buffer.log_probs)
-    batch = Batch(
-        buffer.observations[:, 0].copy(),
+    batch = batch_of(
+        vectors,
         *(each[:, 0].copy() for each in columns),
         buffer.actions[:, 0].astype(np.float32),
-        np.ones((size, sum(architecture.heads)), bool),
+        np.ones((size, sum(state.policy.architecture.heads)), bool),
+        pixels=pixels,
     )
-    update = learner.update(batch, schedule_of(ours)(1.0), SameShuffle(), lambda _: math.inf)
+    ours, rates = (
+        make_learner(state, setup.settings, setup.compute, print),
+        schedule_of(setup.settings),
+    )
+    update = ours.update(batch, rates(1.0), SameShuffle(), lambda _: math.inf)
     model.train()
     return update, model
+
+
+def policy_for(observations):
+    if isinstance(observations, spaces.Dict):
+        return "MultiInputPolicy"
+    return "CnnPolicy" if observations.dtype == np.uint8 else "MlpPolicy"
 
 
 def assert_same_update(update, model):
@@ -120,9 +155,12 @@ def assert_same_update(update, model):
 
 @pytest.mark.parametrize("clip_range_vf", [None, 0.1])
 @pytest.mark.parametrize("kind", ACTIONS)
-def test_gradients(kind, clip_range_vf):
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_gradients(learner, kind, clip_range_vf):
     one_step = {"batch_size": 150, "n_epochs": 1, "max_grad_norm": 1e9}
-    update, model = train_both(kind, clip_range_vf=clip_range_vf, clip_range=0.1, **one_step)
+    update, model = train_both(
+        learner, kind, clip_range_vf=clip_range_vf, clip_range=0.1, **one_step
+    )
     assert 0 < update.losses["clip_fraction"] < 1
     for name, theirs in sb3_parameters(model).items():
         if theirs.numel():  # After one step, Adam's first moment is a tenth of the gradient.
@@ -135,8 +173,9 @@ def test_gradients(kind, clip_range_vf):
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("clip_range_vf", [None, 0.1])
 @pytest.mark.parametrize("kind", ACTIONS)
-def test_losses_and_weights_after_nine_steps(kind, clip_range_vf, activation):
-    update, model = train_both(kind, clip_range_vf=clip_range_vf, activation=activation)
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_losses_and_weights_after_nine_steps(learner, kind, clip_range_vf, activation):
+    update, model = train_both(learner, kind, clip_range_vf=clip_range_vf, activation=activation)
     assert update.adam.steps == 9
     assert_same_update(update, model)
 
@@ -157,14 +196,38 @@ def test_losses_and_weights_after_nine_steps(kind, clip_range_vf, activation):
     ids=str,
 )
 @pytest.mark.parametrize("kind", ["discrete", "continuous"])
-def test_other_shapes_and_settings(kind, settings):
-    assert_same_update(*train_both(kind, **settings))
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_other_shapes_and_settings(learner, kind, settings):
+    assert_same_update(*train_both(learner, kind, **settings))
 
 
-def test_target_kl_stops_at_the_same_minibatch():
-    update, model = train_both("discrete", target_kl=0.03, learning_rate=2e-3, n_epochs=30)
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_target_kl_stops_at_the_same_minibatch(learner):
+    update, model = train_both(learner, "discrete", target_kl=0.01, learning_rate=2e-3, n_epochs=30)
     assert 0 < update.adam.steps < 90
     assert_same_update(update, model)
+
+
+@pytest.mark.parametrize(
+    ("observations", "net_arch"),
+    [(IMAGE, ()), (spaces.Dict(a=IMAGE, b=IMAGE, c=VECTOR), (64, 64))],
+    ids=["CnnPolicy", "MultiInputPolicy"],
+)
+def test_images(observations, net_arch):
+    options = {"observations": observations, "net_arch": net_arch, "learning_rate": 1e-5}
+    assert_same_update(*train_both("torch", "discrete", n_epochs=1, **options))
+
+
+@pytest.mark.parametrize("observations", [IMAGE, spaces.Dict(a=IMAGE, b=VECTOR)], ids=policy_for)
+def test_first_weights_for_images_have_sb3s_shapes_and_scale(observations):
+    env = Sampled(observations, ACTIONS["discrete"])
+    theirs = sb3_parameters(stable_baselines3.PPO(policy_for(observations), env, device="cpu"))
+    ours = state_of(PPO(env, recipe="sb3")).policy.weights
+    assert {name: each.shape for name, each in ours.items()} == {
+        name: each.shape for name, each in theirs.items()
+    }
+    for name, each in theirs.items():
+        assert np.linalg.norm(ours[name]) == pytest.approx(each.norm().item(), rel=1e-4)
 
 
 def test_the_sb3_recipe_is_sb3s_defaults():

@@ -1,0 +1,1 @@
+"""The torch learner and actor: images, memory, custom modules and GPUs."""

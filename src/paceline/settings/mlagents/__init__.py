@@ -1,0 +1,6 @@
+"""Read ML-Agents trainer files. Each key is mapped, reported as unused, or refused."""
+
+from paceline.settings.mlagents.layouts import is_trainer_file
+from paceline.settings.mlagents.meanings import RECIPE, translate
+
+__all__ = ["RECIPE", "is_trainer_file", "translate"]

@@ -65,6 +65,18 @@ def test_space_to_depth_with_channels_last_is_the_plain_convolution(shape, layer
     assert_same_function(encoder, plain, torch.randint(256, (3, *shape), dtype=torch.uint8))
 
 
+@pytest.mark.parametrize("offset", [0, 1])
+def test_so_is_a_batch_of_atari_frames_that_moves_as_words_and_runs_in_pieces(offset):
+    torch.manual_seed(0)
+    encoder = Stack((4, 84, 84), (Convolution(3, 8, 4),), 7, leaky=False).double()
+
+    def plain(x):
+        return encoder.linear(encoder.convolutions[0](x).relu().flatten(1)).relu()
+
+    frames = torch.randint(256, (offset + 70 * 4 * 84 * 84,), dtype=torch.uint8)
+    assert_same_function(encoder, plain, frames[offset:].view(70, 4, 84, 84))
+
+
 def test_impala_with_channels_last_is_the_plain_resnet():
     torch.manual_seed(0)
     encoder = Impala((3, 21, 30), 7).double()

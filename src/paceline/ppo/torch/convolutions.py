@@ -4,20 +4,24 @@
 `forward` takes rows of its result. The weights keep PyTorch's usual shapes and meaning.
 """
 
+from collections.abc import Callable
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from paceline.ppo.body import Convolutions, side_after
 
 _IMPALA_CHANNELS, _BLOCKS_A_STAGE = (16, 32, 32), 2
+_PIECE_PIXELS = 2**20
 
 
 class Stack(nn.Module):
     """Convolutions, then a linear layer, each with a ReLU that may be leaky.
 
-    A first convolution whose stride s divides its kernel runs as space-to-depth: each s by s block
-    of pixels becomes one position, and the stride 1. That is the same function, on enough channels
-    to fill the vector lanes.
+    A first convolution whose stride s divides its kernel runs as space-to-depth along the width:
+    each s neighbours in a row become one position. That is the same function, on enough channels to
+    fill the vector lanes. Folding the height too makes the gradient slower with AVX2.
     """
 
     def __init__(
@@ -39,27 +43,43 @@ class Stack(nn.Module):
         self._activate = functional.leaky_relu_ if leaky else functional.relu_
 
     def arrange(self, images: Tensor) -> Tensor:
-        """[n, channels, height, width] to [n, height / s, width / s, channels * s * s]."""
-        return _blocks_last(images, self._block).contiguous().flatten(3)
+        """[n, channels, height, width] to [n, height, width / s, channels * s]."""
+        blocks = _blocks_last(images, self._block)
+        is_aligned = images.is_contiguous() and not (images.storage_offset() | images.shape[3]) % 4
+        if self._block == 4 and is_aligned:  # Blocks move five times faster as words.
+            blocks = blocks.view(torch.int32)
+        return blocks.contiguous().flatten(3).view(torch.uint8)
 
     def forward(self, arranged: Tensor) -> Tensor:
         first: nn.Conv2d
         first, *others = self.convolutions  # type: ignore[assignment]
         # Scaling the few weights takes the place of scaling the many pixels.
         weight = _blocks_last(first.weight, self._block).flatten(3).permute(0, 3, 1, 2) / 255
-        x = arranged.to(weight.dtype).permute(0, 3, 1, 2)
-        x = functional.conv2d(x, weight, first.bias, first.stride[0] // self._block, first.padding)
-        for each in others:
-            x = each(self._activate(x))
-        return self._activate(self.linear(self._activate(x).flatten(1)))
+        stride = first.stride[0], first.stride[1] // self._block
+
+        def convolve(x: Tensor) -> Tensor:
+            x = functional.conv2d(x.to(weight.dtype), weight, first.bias, stride, first.padding)
+            for each in others:
+                x = each(self._activate(x))
+            return self._activate(x)
+
+        return self._activate(self.linear(_in_pieces(convolve, arranged)))
 
 
-def _blocks_last(images: Tensor, side: int) -> Tensor:
-    """[n, c, h, w] as [n, h / side, w / side, c, side, side]. What no block covers is dropped."""
+def _in_pieces(convolve: Callable[[Tensor], Tensor], arranged: Tensor) -> Tensor:
+    """The flat results, from a few images at a time on the CPU, so that they stay in its cache."""
+    images, fitting = arranged.permute(0, 3, 1, 2), _PIECE_PIXELS // arranged.shape[1:].numel()
+    size = max(8, fitting - fitting % 8)
+    if not images.is_cpu or len(images) <= size:
+        return convolve(images).flatten(1)
+    return torch.cat([convolve(piece) for piece in images.split(size)]).flatten(1)
+
+
+def _blocks_last(images: Tensor, size: int) -> Tensor:
+    """[n, c, h, w] as [n, h, w / size, c, size]. What no block covers is dropped."""
     n, channels, height, width = images.shape
-    rows, columns = height // side, width // side
-    whole = images[..., : rows * side, : columns * side]
-    return whole.reshape(n, channels, rows, side, columns, side).permute(0, 2, 4, 1, 3, 5)
+    whole = images[..., : width - width % size]
+    return whole.reshape(n, channels, height, width // size, size).permute(0, 2, 3, 1, 4)
 
 
 class Impala(nn.Module):
@@ -80,8 +100,10 @@ class Impala(nn.Module):
         return images.permute(0, 2, 3, 1).contiguous()
 
     def forward(self, arranged: Tensor) -> Tensor:
-        x = arranged.to(self.linear.weight.dtype).div_(255).permute(0, 3, 1, 2)
-        return functional.relu_(self.linear(self.stages(x).relu().flatten(1)))
+        return functional.relu_(self.linear(_in_pieces(self._convolve, arranged)))
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        return functional.relu(self.stages(x.to(self.linear.weight.dtype).div_(255)))
 
 
 class _Residual(nn.Module):

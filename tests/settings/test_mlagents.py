@@ -27,6 +27,7 @@ behaviors:
     reward_signals:
       extrinsic: {gamma: 0.99, strength: 1.0, network_settings: {hidden_units: 1}}
     keep_checkpoints: 5
+    output_path: default
     time_horizon: 1000
     summary_freq: 12000
     self_play: null
@@ -111,6 +112,8 @@ def test_the_command_says_what_became_of_every_key_and_the_run_repeats(cli):
     assert {"beta: 0.001 -> ent_coef = 0.001", "num_epoch: 3 (default) -> n_epochs = 3"} <= set(
         lines
     )
+    assert "shared_critic: false (default) -> shared = none" in lines
+    assert "adds swish, clipped values and unclipped gradients" in errors
     assert "No meaning outside Unity: engine_settings, env_settings.env_path." in lines
     for unused in ("summary_freq", "keep_checkpoints", "run_id", "extrinsic.network_settings"):
         assert unused in errors
@@ -204,6 +207,29 @@ def test_meanings(keys, expected):
 def test_what_paceline_lacks_is_refused_by_name(keys, message):
     with pytest.raises(ValueError, match=f"trainer.yaml: .*{message}"):
         PPO("CartPole-v1", config=behaviour(keys))
+
+
+def test_a_plain_gamma_counts_only_without_a_reward_signals_own():
+    text = "default: {gamma: 0.99, use_curiosity: false}\nA: {gamma: 0.9}\n"
+    assert parse_config(text, Path("file")).settings["gamma"] == 0.9
+    text = text.replace("gamma: 0.99", "reward_signals: {extrinsic: {gamma: 0.8}}")
+    config = parse_config(text, Path("file"))
+    assert config.settings["gamma"] == 0.8
+    assert "Not used by ML-Agents either: gamma." in config.notes
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("behaviors: {A: , hyperparameters: {beta: 1}}", "'hyperparameters' stands where"),
+        ("behaviors: {A: {beta: 1}, max_steps: 9}", "'max_steps' stands where.*indentation"),
+        ("{default: {}, A: {}, environment_parameters: {mass: 2}}", "'environment_parameters'"),
+        ("{behaviors: {A: {max_steps: 8}}, max_steps: 9}", "max_steps both at the top and for A"),
+    ],
+)
+def test_a_key_at_the_wrong_depth_is_not_dropped(text, message):
+    with pytest.raises(ValueError, match=message):
+        parse_config(text, Path("file"), "A")
 
 
 def test_a_curriculum_of_the_whole_run_is_refused():

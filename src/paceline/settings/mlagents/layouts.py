@@ -18,6 +18,10 @@ _LIFTED = ("hyperparameters", "network_settings", "memory")
 _RUN_SECTIONS = ("env_settings", "checkpoint_settings", "torch_settings")
 _TELLTALES = {"trainer", "trainer_type", "buffer_size", "hidden_units", "max_steps", *_LIFTED}
 _SIGNALS, _EXTRINSIC = "reward_signals", "extrinsic"
+_NOT_BEHAVIORS = {
+    *(*_LIFTED, _SIGNALS, "self_play", "behavioral_cloning", "curriculum"),
+    *(*_RUN_SECTIONS, "engine_settings", "environment_parameters", "parameter_randomization"),
+}
 
 
 def is_trainer_file(data: dict[Any, Any]) -> bool:
@@ -32,6 +36,7 @@ def keys_of(data: dict[Any, Any], behavior: Any) -> tuple[str, Keys]:
     is_nested = "behaviors" in data or "default_settings" in data
     rest = _section("the file", data) if is_nested else {}
     behaviors = _section("behaviors", rest.pop("behaviors", None) if is_nested else data)
+    _refuse_strays(behaviors)
     defaults = rest.pop("default_settings", None) or behaviors.get(_DEFAULT)
     name = _choose([each for each in behaviors if each != _DEFAULT], defaults, behavior)
     keys, own = _flatten(_DEFAULT, defaults), _flatten(name, behaviors.get(name))
@@ -41,7 +46,21 @@ def keys_of(data: dict[Any, Any], behavior: Any) -> tuple[str, Keys]:
     for title in _RUN_SECTIONS:
         section = _section(title, rest.pop(title, None))
         rest |= {f"{title}.{key}": value for key, value in section.items()}
-    return name, {**rest, **keys, **own}
+    keys |= own
+    for key in keys:
+        if rest.get(key) is not None:
+            raise InputError(f"it sets {key} both at the top and for {name}. Keep one.")
+    return name, {**rest, **keys}
+
+
+def _refuse_strays(behaviors: Keys) -> None:
+    """A key that is indented too little would pass for a behaviour that was not chosen."""
+    for name, section in behaviors.items():
+        if name in _NOT_BEHAVIORS or not isinstance(section, dict | None):
+            raise InputError(
+                f"{brief(name)} stands where a behaviour should: a name with its keys indented "
+                "beneath it. Check the indentation."
+            )
 
 
 def _choose(names: list[str], defaults: Any, behavior: Any) -> str:

@@ -25,7 +25,6 @@ _RENAMED: dict[str, tuple[str, Any]] = {
     f"{_EXTRINSIC}.strength": ("reward_scale", 1.0),
     "time_horizon": ("time_horizon", 64),
     "threaded": ("overlap", None),
-    "shared_critic": ("shared", None),
     "torch_settings.device": ("device", None),
 }
 # A key, with its setting and the value at which `linear` ends.
@@ -62,15 +61,22 @@ _UNUSED = {
     "Not used, as every iteration is logged and one checkpoint is kept up to date": (
         *("summary_freq", "checkpoint_interval", "keep_checkpoints", "even_checkpoints"),
     ),
-    "Not used, see --out and --resume": ("checkpoint_settings.", "summary_path", "model_path"),
+    "Not used, see --out and --resume": (
+        *("checkpoint_settings.", "output_path", "summary_path", "model_path"),
+    ),
     "Switched off in the file": (
         *("memory_size", "sequence_length", "curiosity_strength", "curiosity_enc_size"),
     ),
     "Not used by ML-Agents either": (
         f"{_EXTRINSIC}.network_settings",
         f"{_EXTRINSIC}.encoding_size",
+        "gamma",
     ),
 }
+_FIXED = (
+    f"The recipe {RECIPE} adds swish, clipped values and unclipped gradients, unless --recipe "
+    "names another."
+)
 _DIFFERENCES = (
     "Still unlike ML-Agents: advantages are standardised by minibatch, a continuous action is not "
     "divided by 3, an LSTM comes before the hidden layers, and more. See docs/ml-agents.md."
@@ -92,7 +98,7 @@ def translate(data: dict[Any, Any], file_name: str, behavior: Any) -> Translatio
     reader.note("steps", f"{steps:,}")
     rollout_size = reader.take("buffer_size", count(), 10_240)
     reader.note("n_steps * n_envs", f"{rollout_size:,}")
-    for key, (setting, default) in _RENAMED.items():
+    for key, (setting, default) in _renamed(reader).items():
         if (value := reader.take(key, FIELDS[setting].metadata["parser"], default)) is not None:
             reader.set(setting, value)
     _read_schedules(reader)
@@ -104,6 +110,7 @@ def translate(data: dict[Any, Any], file_name: str, behavior: Any) -> Translatio
     notes = (
         f"{file_name} is an ML-Agents trainer file. Behaviour {name}, before any flags:",
         *reader.table(),
+        _FIXED,
         *_unused(reader),
         _DIFFERENCES,
     )
@@ -158,6 +165,13 @@ def _refuse_absent(reader: _Reader) -> None:
             )
 
 
+def _renamed(reader: _Reader) -> dict[str, tuple[str, Any]]:
+    """Files from before reward signals have a plain `gamma`."""
+    newer = f"{_EXTRINSIC}.gamma"
+    is_older = "gamma" in reader.left and newer not in reader.left
+    return {"gamma" if is_older and key == newer else key: each for key, each in _RENAMED.items()}
+
+
 def _read_schedules(reader: _Reader) -> None:
     default = "linear"
     for key, (setting, end) in _SCHEDULES.items():
@@ -171,6 +185,7 @@ def _read_network(reader: _Reader) -> None:
     reader.set("features_dim", width)
     reader.set("net_arch", [width] * reader.take("num_layers", count(0, MAX_LAYERS), 2))
     reader.set("encoder", _ENCODERS[reader.take("vis_encode_type", _encoder, "simple")])
+    reader.set("shared", "all" if reader.take("shared_critic", boolean, False) else "none")
     if reader.take("use_recurrent", boolean, False):
         reader.set("lstm_hidden_size", reader.take("memory_size", _memory_size, 128) // 2)
         reader.set("sequence_length", reader.take("sequence_length", count(), 64))

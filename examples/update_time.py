@@ -11,6 +11,7 @@ import os
 import statistics
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 from gymnasium.wrappers import RecordEpisodeStatistics
@@ -23,10 +24,10 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 TUNED = {"learner": "torch", "threads": 1, "dtype": "float32", "overlap": False}
 VARIANTS = {
     "torch: 1 thread, float32, no overlap": TUNED,
-    f"torch: all {CORES} threads": {**TUNED, "threads": CORES},
+    f"torch: a thread per core ({CORES})": {**TUNED, "threads": CORES},
     "torch: float64": {**TUNED, "dtype": "float64"},
     "torch: overlap": {**TUNED, "overlap": True},
-    "torch: all three": {**TUNED, "threads": CORES, "dtype": "float64", "overlap": True},
+    "torch: all changes undone": {**TUNED, "threads": CORES, "dtype": "float64", "overlap": True},
     "fused": {"learner": "fused"},
 }
 
@@ -42,7 +43,10 @@ def update_times_ms(name, settings):
         (last_five,) = agent.env_method("get_wrapper_attr", "return_queue")
     if len(last_five) < 5 or min(last_five) <= 0.9:
         sys.exit(f"{name} did not learn: its last returns were {list(last_five)}.")
-    return [1000 * seconds for seconds in result.profile.minibatches.means_s]
+    # The last rollout is cut short, so some of its minibatches are smaller. Leave it out.
+    n_steps, size, epochs = (agent.settings[key] for key in ("n_steps", "batch_size", "n_epochs"))
+    count = (result.steps // n_steps) * (n_steps // size) * epochs
+    return [1000 * seconds for seconds in result.profile.minibatches.means_s[:count]]
 
 
 @contextlib.contextmanager
@@ -56,16 +60,20 @@ def busy_process():
 
 
 def plot(times, path):
-    figure = make_subplots(cols=len(times), shared_yaxes=True, subplot_titles=list(times))
-    for column, runs in enumerate(times.values(), 1):
-        for (name, ms), color in zip(runs.items(), qualitative.D3, strict=False):
-            look = {"line": {"color": color, "width": 1.2}, "showlegend": column == 1}
-            figure.add_scatter(y=ms, x0=1, name=name, legendgroup=name, row=1, col=column, **look)
+    titles = ["<br>".join(textwrap.wrap(name, 20)) for name in VARIANTS]
+    figure = make_subplots(cols=len(VARIANTS), shared_yaxes=True, subplot_titles=titles)
+    for (load, runs), color in zip(times.items(), qualitative.D3, strict=False):
+        look = {"mode": "markers", "marker": {"color": color, "size": 4, "opacity": 0.7}}
+        for column, ms in enumerate(runs.values(), 1):
+            legend = {"name": load, "legendgroup": load, "showlegend": column == 1}
+            figure.add_scatter(y=ms, x0=1, row=1, col=column, **look, **legend)
+    figure.update_annotations(font_size=13)
     figure.update_xaxes(title="update number")
     figure.update_yaxes(type="log", dtick="D2", tickformat="~g")
     figure.update_layout(
         title="Time of each minibatch update on paceline/Goal1D-v0",
         yaxis_title="milliseconds",
+        legend={"orientation": "h", "y": -0.15, "itemsizing": "constant"},
         template="plotly_white",
     )
     figure.write_html(path)

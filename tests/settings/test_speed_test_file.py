@@ -1,0 +1,11 @@
+"""The trainer file of `examples/update_time.py`."""
+
+import runpy
+from pathlib import Path
+
+EXAMPLE = Path(__file__).parents[2] / "examples/update_time.py"
+
+
+def test_only_minibatches_of_the_full_size_are_timed():
+    times = runpy.run_path(str(EXAMPLE))["update_times_ms"]("fused", {"learner": "fused"})
+    assert len(times) == 19 * 4 * 3  # Whole rollouts in 20,000 steps, minibatches, epochs.

@@ -41,14 +41,10 @@ class Crossings(TorchDispatchMode):
         return function(*arguments, **(options or {}))
 
 
-def test_images_cross_once_as_bytes_and_the_minibatch_loop_neither_reads_nor_sends(
-    batches, monkeypatch
-):
+def test_images_cross_once_as_bytes_and_the_minibatch_loop_neither_reads_nor_sends(batches):
+    """Like MPS, `meta` has no `foreach` kernels, so this also shows that none is demanded."""
     agent = quick(everything(), lstm_hidden_size=4, batch_size=8, target_kl=0.1)
     train(agent, 32)
-    # Only the choice of kernel asks whether a device is a real one.
-    for check in ("_has_foreach_support", "_device_has_foreach_support"):
-        monkeypatch.setattr(f"torch.nn.utils.clip_grad.{check}", lambda *_: True)
     learner = TorchLearner(
         state_of(agent), agent._session.setup.settings, Compute("torch", "meta", 1)
     )

@@ -34,7 +34,7 @@ class Optimizer:
         for each in self._parameters.values():
             each.grad = None
         loss.backward()
-        return nn.utils.clip_grad_norm_(self._parameters.values(), max_norm, foreach=True)
+        return nn.utils.clip_grad_norm_(self._parameters.values(), max_norm)
 
     @torch.no_grad()
     def step(self, learning_rate: float, unless: Tensor | None = None) -> None:

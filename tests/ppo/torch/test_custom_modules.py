@@ -52,6 +52,29 @@ def test_an_instance_keeps_its_weights_is_not_changed_and_frozen_parts_stay():
     assert len({original["1.bias"], *(learned[f"encoders.{n}.module.1.bias"] for n in (0, 1))}) == 3
 
 
+def test_a_backbone_that_a_function_hands_out_each_time_is_copied():
+    backbone = nn.Linear(4, 3)
+    original = backbone.bias.detach().clone()
+    agent = quick(encoder=lambda: nn.Sequential(backbone, nn.Tanh()), shared="none")
+    train(agent, 64)
+    assert torch.equal(backbone.bias, original)
+    assert len({bits(agent)[f"encoders.{n}.module.0.bias"] for n in (0, 1)}) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_scripted_module_learns():
+    agent = quick(encoder=torch.jit.script(nn.Linear(4, 3)))
+    before = bits(agent)["encoders.0.module.bias"]
+    train(agent, 32)
+    assert bits(agent)["encoders.0.module.bias"] != before
+
+
+def test_batch_normalisation_survives_a_last_minibatch_of_one():
+    agent = quick(encoder=nn.BatchNorm1d(4), n_steps=33)
+    train(agent, 33)
+    assert state_of(agent).policy.weights["encoders.0.module.num_batches_tracked"] == 2
+
+
 def test_a_named_module_is_seeded_stored_resumed_and_never_imported_by_load(cli):
     Path("my_encoder.py").write_text(SOURCE)
     torch.manual_seed(5)

@@ -1,5 +1,6 @@
 """From a whole observation to one vector of features: built in, or by the user's own module."""
 
+import contextlib
 import copy
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from paceline.base.errors import InputError, brief
 from paceline.envs.layout import Leaf, Node, assemble, image_axes
@@ -77,7 +79,12 @@ class Custom(nn.Module):
             next(scaled) if part.leaf.is_image else _leaf_of(part, vectors)
             for part in self._plan.parts
         )
-        features = self.module(assemble(self._plan.node, parts))
+        with contextlib.ExitStack() as stack:
+            if self.training and len(vectors) == 1:  # A last minibatch of one has no variance.
+                for each in self.module.modules():
+                    if isinstance(each, _BatchNorm) and each.training:
+                        stack.callback(each.eval().train)
+            features = self.module(assemble(self._plan.node, parts))
         shape = tuple(features.shape) if isinstance(features, Tensor) else ()
         if len(shape) != 2 or shape != (len(vectors), self.size or shape[1] or 1):
             got = f"shape {shape}" if isinstance(features, Tensor) else type(features).__name__
@@ -103,12 +110,23 @@ def _make_module(encoder: Any, plan: ObservationPlan) -> nn.Module:
         )
     maker = references.find(encoder) if isinstance(encoder, str) else encoder
     if isinstance(maker, nn.Module):
-        return copy.deepcopy(maker)
+        return _copied(maker)
     name = getattr(maker, "__name__", type(maker).__name__)
-    made = maker(*_arguments(maker, name, _space(plan.node, iter(plan.parts))))
+    arguments = _arguments(maker, name, _space(plan.node, iter(plan.parts)))
+    made = maker(*arguments)
     if not isinstance(made, nn.Module):
         raise InputError(f"encoder={name} returned {brief(made)}, which is not an nn.Module.")
-    return made
+    # A maker may hand out the same backbone each time, but every network needs weights of its own.
+    is_reused = not set(made.parameters()).isdisjoint(maker(*arguments).parameters())
+    return _copied(made) if is_reused else made
+
+
+def _copied(module: nn.Module) -> nn.Module:
+    own = copy.deepcopy(module)
+    for each in own.parameters():
+        if not each.is_leaf:  # Those of a TorchScript module, which would then get no gradient.
+            each.detach_().requires_grad_()
+    return own
 
 
 def _arguments(maker: Any, name: str, space: spaces.Space[Any]) -> tuple[Any, ...]:

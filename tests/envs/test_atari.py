@@ -56,6 +56,15 @@ def test_breakout_reaches_its_later_lives_and_each_lost_one_ends_the_return(
         np.testing.assert_allclose(batches[0].returns[life], to_come, atol=1e-5)
 
 
+def test_a_memory_outlasts_a_lost_life_but_not_the_game(monkeypatch, played):
+    batches = spy_on(monkeypatch, TorchLearner)
+    train(PPO("ALE/Breakout-v5", lstm_hidden_size=2, **{**SMALL, "n_envs": 1, "n_steps": 400}), 400)
+    game_over = np.array([over for _, over, _ in played[:-1]])
+    assert game_over.any()
+    assert (batches[0].memories[1:].any(axis=1) == ~game_over).all()
+    assert (np.diff(batches[0].episodes) == game_over).all()
+
+
 def test_scores_are_whole_unclipped_games(monkeypatch, played):
     batches = spy_on(monkeypatch, TorchLearner)
     agent = PPO("ALE/MsPacman-v5", **{**SMALL, "n_envs": 1, "n_steps": 1024, "gamma": 0})
@@ -164,6 +173,7 @@ def test_workers_play_the_same_games(monkeypatch):
         ("ALE/Brekout-v5", {}, "no Atari game 'Brekout'. Did you mean 'ALE/Breakout-v5'"),
         ("ALE/Pong-v5", {"env_kwargs": {"episodic_life": True}}, "setting terminal_on_life_loss"),
         ("ALE/Pong-v5", {"env_kwargs": {"greyscale": False}}, "Did you mean 'grayscale'"),
+        ("ALE/Pong-v5", {"env_kwargs": {"img_width": 16}}, "img_width.*20"),
         ("ALE/Pong-v5", {"n_steps": 10**7}, "rollout of n_steps=10,000,000"),
         ("ALE/Pong-v5", {"n_envs": 65_536, "frame_stack": 1024}, "65,536 Atari games"),
         ("CartPole-v1", {"sticky_actions": 0.25}, "setting of Atari games"),

@@ -10,7 +10,7 @@ import numpy as np
 from paceline.base.errors import InputError, brief
 
 MAX_DEPTH = 16
-_MIN_IMAGE_SIDE = 20
+MIN_IMAGE_SIDE = 20
 
 Key = str | int
 KeyPath = tuple[Key, ...]
@@ -102,7 +102,7 @@ def _is_image(box: Any) -> bool:
     if box.dtype != np.uint8 or len(box.shape) not in (2, 3, 4) or not (box.high == 255).all():
         return False
     sides = [box.shape[axis] for axis in image_axes(box.shape)[-2:]]
-    return bool(min(sides) >= _MIN_IMAGE_SIDE and box.high.size)
+    return bool(min(sides) >= MIN_IMAGE_SIDE and box.high.size)
 
 
 def image_axes(shape: tuple[int, ...]) -> tuple[int, ...]:

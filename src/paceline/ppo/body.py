@@ -1,5 +1,6 @@
 """What comes before a network's hidden layers, described without PyTorch."""
 
+import warnings
 from dataclasses import dataclass
 
 from paceline.base.errors import InputError
@@ -13,6 +14,9 @@ _NAMED: dict[str, Convolutions] = {
     "simple": (Convolution(16, 8, 4), Convolution(32, 4, 2)),
 }
 _LIKE_IMPALA = (Convolution(32, 3, 2, 1),) * 3
+_AN_IMAGE = (
+    "a Box of uint8 up to 255, at least 20 high and wide. For other arrays, pass your own nn.Module"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +40,7 @@ class Body:
             )
         if isinstance(body.encoder, tuple) and not plan.images:
             raise InputError(
-                "encoder lists convolutions, but the observations hold no image: a Box of uint8 "
-                "up to 255, at least 20 high and wide. For other arrays, pass your own nn.Module."
+                f"encoder lists convolutions, but the observations hold no image: {_AN_IMAGE}."
             )
         for image in plan.images if not body.is_custom else ():
             body.check_fit(image)
@@ -95,6 +98,20 @@ class Body:
             raise InputError(
                 f"{image.name} is a {height}x{width} image, but {name} needs {side}x{side} or "
                 "more. Use encoder=simple or impala, smaller convolutions, or a larger image."
+            )
+
+
+def warn_of_unused_encoder(plan: ObservationPlan, encoder: Encoder) -> None:
+    """Only for what looks like an image, since every ML-Agents file names an encoder."""
+    if plan.images or encoder == "auto" or is_custom(encoder):
+        return
+    for part in plan.parts:
+        leaf = part.leaf
+        if len(leaf.shape) >= (2 if leaf.dtype == "uint8" else 3):
+            warnings.warn(
+                f"encoder={encoder} is not used, and {part.name} ({leaf.dtype}, {leaf.shape}) is "
+                f"flattened. An image is {_AN_IMAGE}.",
+                stacklevel=5,
             )
 
 

@@ -7,6 +7,7 @@ from paceline.envs.batch import open_batch
 from paceline.envs.make import EnvSource
 from paceline.envs.memory import require_memory
 from paceline.envs.transitions import EnvInfo, Plan
+from paceline.ppo.body import warn_of_unused_encoder
 from paceline.ppo.collector import LocalCollector
 from paceline.ppo.compute import Compute, choose_compute
 from paceline.ppo.network import Architecture
@@ -69,6 +70,7 @@ def resolve(request: Request, info: EnvInfo) -> Setup:
     kind = Kind(plan.actions.n_gaussian > 0, lone_image)
     settings = request.resolve(kind, info.n_envs)
     architecture = Architecture.of(plan, settings)
+    warn_of_unused_encoder(observations, settings.encoder)
     _check_memory(plan, architecture, settings)
     compute = choose_compute(plan, architecture, settings)
     seed = fresh_seed() if settings.seed is None else settings.seed

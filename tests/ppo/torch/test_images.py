@@ -227,6 +227,12 @@ def test_bad_input(space, settings, message):
         quick(showing(space), **settings)
 
 
+@pytest.mark.parametrize("space", [image(16, 16), spaces.Box(0, 1, (3, 40, 40))])
+def test_an_encoder_for_what_is_too_small_or_not_bytes_is_not_dropped_silently(space):
+    with pytest.warns(UserWarning, match=r"encoder=nature is not used.*uint8.*at least 20"):
+        quick(showing(space), encoder="nature")
+
+
 def test_an_image_that_is_already_scaled_is_refused_and_whole_numbers_are_not():
     class Camera(Faulty):
         observation_space = image(20, 20)

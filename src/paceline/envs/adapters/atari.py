@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from paceline.base.errors import InputError, brief, did_you_mean, require_extra
 from paceline.envs.cores import usable_cores
+from paceline.envs.layout import MIN_IMAGE_SIDE
 from paceline.envs.memory import require_memory
 from paceline.settings.recipes import atari_game
 from paceline.settings.request import ATARI
@@ -19,8 +20,8 @@ from paceline.settings.values import Parser, boolean, count, parse, real
 _HALF_AN_HOUR = 108_000  # Frames.
 _EMULATOR_BYTES = 1_000_000
 _OPTIONS: dict[str, Parser[Any]] = {
-    "img_height": count(1, 1024),
-    "img_width": count(1, 1024),
+    "img_height": count(MIN_IMAGE_SIDE, 1024),
+    "img_width": count(MIN_IMAGE_SIDE, 1024),
     "grayscale": boolean,
     "maxpool": boolean,
     "full_action_space": boolean,

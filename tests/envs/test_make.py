@@ -156,6 +156,13 @@ def test_dm_control_pixels():
     assert np.isfinite(train(agent, 32)[0]["value_loss"])
 
 
+def test_dm_control_pixels_that_are_left_open_end_quietly(spawn):
+    script = "import paceline; e = paceline.make('dm_control/cartpole-swingup', pixels=True)"
+    process = spawn("-c", script + "; e.reset(); import atexit; atexit.register(e.close)")
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 0
+
+
 @pytest.mark.parametrize("name", ["dm_control/cheetah-run", "Hopper-v5"])
 def test_without_a_display_a_renderer_is_chosen(spawn, monkeypatch, name):
     for variable in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "PYOPENGL_PLATFORM"):

@@ -1,6 +1,9 @@
 """The dm_control suite by name: `dm_control/cheetah-run`."""
 
+import functools
 import importlib
+import threading
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,6 +44,7 @@ class DmControl(DmEnv):
             raise InputError(f"There is no environment {name!r}.{did_you_mean(name, tasks)}")
         if self._pixels or render_mode or task == ("quadruped", "escape"):
             require_renderer(name)
+            _closed_at_exit().add(self)
         # The lqr tasks draw their model as they load: every copy must draw the same one.
         super().__init__(suite.load(*task, task_kwargs={"random": 0, **(task_kwargs or {})}))
         if "random" not in (task_kwargs or {}):
@@ -80,8 +84,25 @@ class DmControl(DmEnv):
         return self._frame() if self.render_mode else None
 
     def close(self) -> None:
-        if self.env.physics.data is not None:
+        if hasattr(self.env.physics, "data"):  # Freeing deletes it.
             self.env.physics.free()
+
+
+@functools.cache
+def _closed_at_exit() -> "weakref.WeakSet[DmControl]":
+    """dm_control draws on a pool's thread, which is gone by the time that `atexit` runs.
+
+    So an environment that is left open must be closed by the earlier hook that ends the pools.
+    """
+    envs: weakref.WeakSet[DmControl] = weakref.WeakSet()
+
+    def close_all() -> None:
+        for env in envs:
+            env.close()
+
+    importlib.import_module("concurrent.futures.thread")  # The latest hook runs first.
+    threading._register_atexit(close_all)  # type: ignore[attr-defined]
+    return envs
 
 
 def _import_suite(name: str) -> Any:

@@ -44,6 +44,15 @@ def test_version_1_policy_with_nested_spaces():
     )
 
 
+def test_version_1_policy_with_an_image_encoder_and_an_lstm():
+    agent, state = PPO.load(SAMPLES / "v1/image_lstm.safetensors"), None
+    for step, expected in enumerate(EXPECTED["image_lstm"]["actions"], 1):
+        eye = (np.arange(20 * 24 * 3) * step % 256).astype(np.uint8).reshape(20, 24, 3)
+        action, state = agent.predict({"eye": eye, "speed": [0.5, -0.5]}, state)
+        assert action == pytest.approx(expected, abs=1e-6)
+    assert state[0] == pytest.approx(EXPECTED["image_lstm"]["state"], abs=1e-6)
+
+
 OPENERS = {
     "policy.safetensors": PPO.load,
     "checkpoint.safetensors": lambda run: train(PPO("Pendulum-v1"), 999, out=run, resume=True),

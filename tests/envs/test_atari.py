@@ -182,3 +182,9 @@ def test_workers_play_the_same_games(monkeypatch):
 def test_bad_input(env, settings, message):
     with pytest.raises(ValueError, match=message):
         PPO(env, **settings)
+
+
+def test_a_policy_of_a_game_that_was_made_plays_it_by_name():
+    PPO(make("ALE/Pong-v5"), features_dim=4).save("policy.safetensors")
+    scores = PPO.load("policy.safetensors").evaluate(1, env="ALE/Pong-v5", max_episode_steps=80)
+    assert scores.mean_length <= 20

@@ -198,7 +198,10 @@ def test_the_default_recipe_normalises_observations_only_for_continuous_actions(
 
 
 def test_every_setting_shows_in_the_signature():
-    assert list(inspect.signature(PPO).parameters) == ["env", "recipe", "config", *quick().settings]
+    assert list(inspect.signature(PPO).parameters) == [
+        *("env", "recipe", "config", "behavior"),
+        *quick().settings,
+    ]
 
 
 def test_load_gives_the_same_policy_and_can_go_on():

@@ -121,8 +121,9 @@ class Request:
             inherited["env_kwargs"] = {}
             if not _may_be_same_env(saved.env or "", env_name):
                 inherited["max_episode_steps"] = None
-        if env_name is not None and atari_game(saved.env) and not atari_game(env_name):
-            for name in (*ATARI, *ATARI_FRAMES):  # The user's own game comes with its wrappers.
+        if env_name is not None and bool(atari_game(saved.env)) != bool(atari_game(env_name)):
+            # A game that the user made comes with its wrappers, and counts its limit in steps.
+            for name in (*ATARI, *ATARI_FRAMES, "max_episode_steps"):
                 inherited.pop(name, None)
         if is_instance:
             for name in ("n_envs", "env_kwargs", "workers", "overlap", "step_timeout"):

@@ -34,7 +34,7 @@ class WorkerPool:
         if source.is_instance:
             raise InputError(
                 "Workers make their own environments, but env is already made. "
-                "Pass its id or a function that makes one."
+                "Pass its id or a function that makes one, or set workers=0 and overlap=False."
             )
         if n_workers > n_envs:
             raise InputError(

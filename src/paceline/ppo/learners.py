@@ -24,8 +24,11 @@ def make_learner(
         return FusedLearner(
             architecture, state.policy.weights, state.adam, settings, compute.threads
         )
+    from paceline.ppo.torch import direct
     from paceline.ppo.torch.learner import TorchLearner
 
+    if state.policy.plan.observations.images and compute.device == "cpu" and direct.is_faster():
+        kernels += direct.KERNELS
     load_kernels(kernels, say)
     return TorchLearner(state, settings, compute)
 

@@ -1,5 +1,8 @@
 """Images: how they are stored, and the fast convolutions held to plain ones."""
 
+import copy
+from unittest import mock
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ from toys import Faulty, Sampled, quick, replacing, state_of, train
 from paceline import PPO
 from paceline.ppo.body import smallest_side
 from paceline.ppo.torch.convolutions import Impala, Stack
+from paceline.ppo.torch.runtime import using_threads
 from paceline.settings.structures import Convolution
 
 
@@ -75,6 +79,36 @@ def test_so_is_a_batch_of_atari_frames_that_moves_as_words_and_runs_in_pieces(of
 
     frames = torch.randint(256, (offset + 70 * 4 * 84 * 84,), dtype=torch.uint8)
     assert_same_function(encoder, plain, frames[offset:].view(70, 4, 84, 84))
+
+
+@given(
+    st.tuples(st.integers(1, 70), st.integers(1, 4), st.integers(20, 33), st.integers(20, 33)),
+    st.lists(convolutions, min_size=1, max_size=3),
+    st.booleans(),
+    st.integers(1, 3),
+)
+def test_our_own_kernels_are_the_plain_convolution_on_any_threads(shape, layers, leaky, threads):
+    layers = [Convolution(32 * (1 + each.channels % 2), *each[1:3]) for each in layers]
+    assume(min(shape[2:]) >= smallest_side(layers))
+    torch.manual_seed(0)
+    ours, images = Stack(shape[1:], layers, 7, leaky), torch.randint(256, shape, dtype=torch.uint8)
+    is_changed = torch.rand(shape) < [1, 0.02, 0.002][threads - 1]  # Most is background, or none.
+    images = images.where(is_changed, images[:1])
+    plain, weights = copy.deepcopy(ours), torch.randn(len(images), 7)
+    with mock.patch("paceline.ppo.torch.direct.is_faster", return_value=True):
+        ours.use_own_kernels()
+    assert ours._direct is not None
+
+    def results(encoder):
+        output = encoder(encoder.arrange(images))
+        return output, *torch.autograd.grad((output * weights).sum(), list(encoder.parameters()))
+
+    with using_threads(threads):
+        actual = results(ours)
+    for own, expected in zip(actual, results(plain.double()), strict=True):
+        # Rounding may put one unit on the other side of its kink.
+        assert (own - expected).norm() <= 2e-3 * expected.norm() + 1e-7
+    torch.testing.assert_close(actual[0], results(plain)[0].float())
 
 
 def test_impala_with_channels_last_is_the_plain_resnet():

@@ -157,3 +157,48 @@ def dot_tile(rows: int, columns: int) -> Any:
         return types.void(POINTER, INDEX, POINTER, POINTER, INDEX, INDEX), generate
 
     return tile
+
+
+def gathering_tile(rows: int) -> Any:
+    """Make `tile(out, out_rows, a, a_rows, a_depth, b, b_stride)`, which does
+
+        out[out_rows[r] + j] += sum(a[a_rows[r] + a_depth[k]] * b[k * b_stride + j] for k)
+
+    for a panel of j, and the first `rows` of `a_rows`, or all of them if they are fewer.
+    """
+    columns, table = range(0, PANEL, LANES), types.int64[::1]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, out_rows, a, a_rows, a_depth, b, b_stride = arguments
+        out_rows, a_rows, a_depth = (
+            context.make_array(table)(context, builder, each)
+            for each in (out_rows, a_rows, a_depth)
+        )
+        emit, starts = _Vectors(builder), []
+        exists = [builder.icmp_signed("<", cgutils.intp_t(r), a_rows.nitems) for r in range(rows)]
+        for row in range(rows):  # One that does not exist repeats the first, and is not stored.
+            index = builder.select(exists[row], cgutils.intp_t(row), cgutils.intp_t(0))
+            starts.append(emit.offset(a, builder.load(emit.offset(a_rows.data, index))))
+        slots = emit.accumulators(rows, len(columns))
+        with cgutils.for_range(builder, a_depth.nitems) as loop:
+            offset = builder.load(emit.offset(a_depth.data, loop.index))
+            b_k = emit.offset(b, loop.index, b_stride)
+            vectors = [emit.load(emit.offset(b_k, column)) for column in columns]
+            for row in range(rows):
+                scalar = emit.broadcast(emit.offset(starts[row], offset))
+                for slot, vector in zip(slots[row], vectors, strict=True):
+                    emit.add_product(slot, scalar, vector)
+        for row in range(rows):
+            with builder.if_then(exists[row], likely=True):
+                start = emit.offset(out, builder.load(emit.offset(out_rows.data, row)))
+                for slot, column in zip(slots[row], columns, strict=True):
+                    target = emit.offset(start, column)
+                    emit.store(builder.fadd(emit.load(target), builder.load(slot)), target)
+
+    @intrinsic
+    def tile(
+        _: Any, out: Any, out_rows: Any, a: Any, a_rows: Any, a_depth: Any, b: Any, stride: Any
+    ) -> Any:
+        return types.void(POINTER, table, POINTER, table, table, POINTER, INDEX), generate
+
+    return tile

@@ -23,7 +23,8 @@ class TorchActor:
     """An `Actor` that notes values as it acts, so that the encoder runs once for each step."""
 
     def __init__(self, policy: Policy, compute: Compute) -> None:
-        self._inference, self._threads = Inference(policy, compute.device), compute.threads
+        self._inference = Inference(policy, compute.device, is_training=True)
+        self._threads = compute.threads
         self._sample = sample.unchecked()
         self._memory: Floats | None = None
 

@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -41,6 +42,18 @@ class Stack(nn.Module):
         first = layers[0]
         self._block = 1 if first.kernel % first.stride or first.padding else first.stride
         self._activate = functional.leaky_relu_ if leaky else functional.relu_
+        self._leak = 0.01 * leaky
+        self._direct: Callable[..., Tensor] | None = None
+
+    def use_own_kernels(self) -> None:
+        """Where they are the faster, and can do this stack."""
+        from paceline.ppo.torch import direct  # Loaded late: it brings Numba.
+
+        layers: Any = self.convolutions
+        is_plain = self.linear.weight.is_cpu and self.linear.weight.dtype == torch.float32
+        is_plain &= not any(any(each.padding) for each in layers)
+        if is_plain and direct.is_faster() and direct.fits([each.out_channels for each in layers]):
+            self._direct = direct.convolve
 
     def arrange(self, images: Tensor) -> Tensor:
         """[n, channels, height, width] to [n, height, width / s, channels * s]."""
@@ -56,6 +69,10 @@ class Stack(nn.Module):
         # Scaling the few weights takes the place of scaling the many pixels.
         weight = _blocks_last(first.weight, self._block).flatten(3).permute(0, 3, 1, 2) / 255
         stride = first.stride[0], first.stride[1] // self._block
+        if self._direct is not None:
+            rest = ((each.weight, each.bias, each.stride) for each in others)
+            x = self._direct(arranged, [(weight, first.bias, stride), *rest], self._leak)
+            return self._activate(self.linear(x.permute(0, 3, 1, 2).flatten(1)))
 
         def convolve(x: Tensor) -> Tensor:
             x = functional.conv2d(x.to(weight.dtype), weight, first.bias, stride, first.padding)

@@ -9,8 +9,10 @@ from paceline.ppo.torch.network import Network
 
 
 class Inference:
-    def __init__(self, policy: Policy, device: str = "cpu") -> None:
+    def __init__(self, policy: Policy, device: str = "cpu", *, is_training: bool = False) -> None:
         self._network = Network(policy.plan, policy.architecture).place(device).eval()
+        if is_training:
+            self._network.use_own_kernels()
         self._device = torch.device(device)
         self.load(policy)
 

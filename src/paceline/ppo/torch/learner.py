@@ -47,7 +47,7 @@ class TorchLearner:
         self._settings, self._threads = settings, compute.threads
         self._device, self._dtype = torch.device(compute.device), getattr(torch, settings.dtype)
         self._network = Network(policy.plan, policy.architecture).set_weights(policy.weights)
-        self._network.place(self._device, self._dtype).train()
+        self._network.place(self._device, self._dtype).use_own_kernels().train()
         self._optimizer = Optimizer(self._network, state.adam)
         self._heads = Heads(policy.architecture.heads, self._device)
         self._has_memory = policy.memory_size > 0

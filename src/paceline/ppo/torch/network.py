@@ -16,6 +16,7 @@ from torch.nn import functional
 from paceline.base.errors import InputError
 from paceline.envs.transitions import Plan
 from paceline.ppo.network import OUTPUT_GAINS, Architecture, Weights, new_layer
+from paceline.ppo.torch.convolutions import Stack
 from paceline.ppo.torch.encoders import BuiltIn, Custom
 from paceline.ppo.torch.runtime import seeded
 from paceline.ppo.torch.sequences import Sequences, advance, unroll
@@ -97,6 +98,13 @@ class Network(nn.Module):
         for encoder in self.encoders:
             if isinstance(encoder, BuiltIn):
                 encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self
+
+    def use_own_kernels(self) -> "Network":
+        """For training, once it is placed. Compiling them would not pay for a few predictions."""
+        for each in self.modules():
+            if isinstance(each, Stack):
+                each.use_own_kernels()
         return self
 
     def get_weights(self) -> Weights:

@@ -41,6 +41,9 @@ def make(
         frame_stack: How many of the latest observations to stack on a new first axis. By default
             1, which adds no axis, and for Atari 4.
     """
+    options = (env_kwargs, max_episode_steps, frame_skip, frame_stack)
+    if is_environment(env) and not more_kwargs and all(each is None for each in options):
+        return EnvSource(env).open(0)  # A short `rollout` would feel the reading of the settings.
     given: dict[str, Any] = {"env_kwargs": env_kwargs, "max_episode_steps": max_episode_steps}
     frames = {"frame_skip": frame_skip, "frame_stack": frame_stack}
     given |= {name: value for name, value in frames.items() if value is not None}

@@ -3,13 +3,14 @@
 import argparse
 import sys
 
-from benchmarks import breakout, environments, footprint, learning, pytorch, training
+from benchmarks import breakout, environments, footprint, learning, profiling, pytorch, training
 from paceline.runs.provenance import provenance
 
 TABLES = {
     "training": training.run,
     "environments": environments.run,
     "torch": pytorch.run,
+    "profiling": profiling.run,
     "footprint": footprint.run,
     "learning": learning.run,
     "breakout": breakout.run,

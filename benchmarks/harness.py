@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import math
 import os
 import resource
 import statistics
@@ -57,7 +58,7 @@ def at_each_thread_count(function, arguments, variant="", **environment):
     ]
 
 
-def race(title, contenders, rounds, *, peer, floor, goal=None, unit="steps/s"):
+def race(title, contenders, rounds, *, peer, floor, goal=None, unit="steps/s", max_mb=math.inf):
     """Print the first contender against the others, each at its best variant.
 
     `contenders` maps a name to its variants. Returns whether the floor over `peer` is met.
@@ -66,7 +67,9 @@ def race(title, contenders, rounds, *, peer, floor, goal=None, unit="steps/s"):
     results = [[] for _ in entries]
     for number in range(rounds):
         for index in range(len(entries))[:: -1 if number % 2 else 1]:
-            program = entries[index][1]
+            name, program = entries[index]
+            if number and _is_outclassed(index, name, entries, results):
+                continue
             arguments = {**program.arguments, "seed": number}
             results[index].append(
                 Program(program.function, arguments, "", program.environment).run()
@@ -78,7 +81,7 @@ def race(title, contenders, rounds, *, peer, floor, goal=None, unit="steps/s"):
         own = [
             (each[1], runs) for each, runs in zip(entries, results, strict=True) if each[0] == name
         ]
-        program, runs = max(own, key=lambda pair: median(pair[1], "rate"))
+        program, runs = max(own, key=lambda pair: (len(pair[1]), median(pair[1], "rate")))
         ratios[name] = [
             ours["rate"] / run["rate"] for ours, run in zip(results[0], runs, strict=True)
         ]
@@ -93,7 +96,17 @@ def race(title, contenders, rounds, *, peer, floor, goal=None, unit="steps/s"):
     target = f"floor {floor}x" + (
         f", goal {goal}x {'met' if ratio >= goal else 'missed'}" if goal else ""
     )
-    return verdict(f"  {ratio:.2f}x {peer}: {target}", ratio >= floor)
+    target += f", memory limit {max_mb} MB" * (max_mb < math.inf)
+    fits = all(run["peak_mb"] < max_mb for run in results[0])
+    return verdict(f"  {ratio:.2f}x {peer}: {target}", ratio >= floor and fits)
+
+
+def _is_outclassed(index, name, entries, results):
+    """Whether a variant's first round was too far behind its contender's best to be worth more."""
+    rates = [
+        runs[0]["rate"] for each, runs in zip(entries, results, strict=True) if each[0] == name
+    ]
+    return results[index][0]["rate"] < 0.7 * max(rates)
 
 
 def median(runs, key):

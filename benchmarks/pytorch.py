@@ -4,10 +4,8 @@ import functools
 import statistics
 
 from benchmarks import trainers
-from benchmarks.harness import Program, at_each_thread_count, race, verdict
+from benchmarks.harness import Program, at_each_thread_count, race
 from benchmarks.training import title, work
-
-_MAX_PONG_MB = 1500
 
 
 def pong(steps, seed, **sizes):
@@ -82,8 +80,8 @@ def recurrent_ppo(**arguments):
 
 
 def run(only, rounds):
-    sizes = {"steps": 10_240, "n_envs": 8, "n_steps": 128, "batch_size": 256, "n_epochs": 4}
-    if only in (name := "ALE/Pong-v5 (8, 128/256/4, Nature CNN), 10,240 steps"):
+    sizes = {"steps": 4096, "n_envs": 8, "n_steps": 128, "batch_size": 256, "n_epochs": 4}
+    if only in (name := "ALE/Pong-v5 (8, 128/256/4, Nature CNN), 4,096 steps"):
         on = {
             vector: at_each_thread_count(sb3_pong, {**sizes, "vector": vector}, f"{vector}, ")
             for vector in ("DummyVecEnv", "SubprocVecEnv", "AtariVectorEnv")
@@ -93,11 +91,9 @@ def run(only, rounds):
             "SB3": on["DummyVecEnv"] + on["SubprocVecEnv"],
             "SB3, our emulators": on["AtariVectorEnv"],
         }
-        yield race(name, contenders, rounds, peer="SB3", floor=1.8, goal=2.5)
-        peak = Program(pong, {**sizes, "seed": 0}).run()["peak_mb"]
-        yield verdict(f"  Peak memory {peak:.0f} MB, limit {_MAX_PONG_MB}", peak < _MAX_PONG_MB)
+        yield race(name, contenders, rounds, peer="SB3", floor=1.8, goal=2.5, max_mb=1500)
 
-    arguments = work("CartPole-v1", 20_480)
+    arguments = work("CartPole-v1", 10_240)
     if only in (name := f"Torch learner: {title(arguments)}"):
         contenders = {
             "paceline": [Program(trainers.paceline, {**arguments, "learner": "torch"})],
@@ -105,7 +101,7 @@ def run(only, rounds):
         }
         yield race(name, contenders, rounds, peer="SB3", floor=2, goal=3)
 
-    arguments = work("CartPole-v1", 4096, 1, 128, 128, 10)  # RecurrentPPO's defaults.
+    arguments = work("CartPole-v1", 2048, 1, 128, 128, 10)  # RecurrentPPO's defaults.
     if only in (name := f"LSTM of 256: {title(arguments)}"):
         memory = {"lstm_hidden_size": 256, "sequence_length": 128}
         contenders = {

@@ -1,6 +1,6 @@
 """Reinforcement learning at the pace of your environment.
 
-The names in `__all__` and `paceline.report.report` are public; every other module is private.
+The names in `__all__` and `paceline.report.__all__` are public; all else is private.
 They load on first use, so importing the package loads neither NumPy nor Numba.
 """
 
@@ -14,14 +14,18 @@ if TYPE_CHECKING:
     from paceline.envs.rollout import rollout
     from paceline.envs.timer import Timer
     from paceline.ppo.agent import PPO
+    from paceline.profiler.block import profile
+    from paceline.profiler.racing import race
     from paceline.timing.spans import span
 
-__all__ = ["PPO", "Timer", "make", "rollout", "span"]
+__all__ = ["PPO", "Timer", "make", "profile", "race", "rollout", "span"]
 
 _HOMES = {
     "PPO": "paceline.ppo.agent",
     "Timer": "paceline.envs.timer",
     "make": "paceline.envs.make",
+    "profile": "paceline.profiler.block",
+    "race": "paceline.profiler.racing",
     "rollout": "paceline.envs.rollout",
     "span": "paceline.timing.spans",
 }

@@ -117,7 +117,7 @@ def test_json_is_alone_on_stdout_and_eval_finds_the_file_from_elsewhere(spawn):
         ("train toys:Faulty", "missing a required argument"),
         ("eval absent", "No such file"),
         ("report .", "not a run folder"),
-        ("report bad.yaml", "not paceline's"),
+        ("report bad.yaml", "no timing lines"),
     ],
     ids=lambda text: text[:50],
 )

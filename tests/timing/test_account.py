@@ -12,8 +12,8 @@ from paceline.timing import spans
 from paceline.timing.account import Account, mark_timeline
 from paceline.timing.laps import add_durations, charge_readings
 from paceline.timing.recorder import Recorder
+from paceline.timing.sections import duration
 from paceline.timing.stats import Series, Stats
-from paceline.timing.table import duration
 
 durations = st.lists(st.floats(1e-8, 1e4), min_size=1, max_size=200)
 
@@ -152,7 +152,7 @@ def test_the_table_shows_names_as_text():
 @pytest.mark.parametrize(
     ("seconds", "text"),
     [
-        (0, "0 ns"),
+        (0, "0 s"),
         (8.04e-6, "8.04 us"),
         (0.9999, "1 s"),
         (123.4, "123 s"),

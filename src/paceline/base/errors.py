@@ -26,6 +26,10 @@ class WorkerError(PacelineError, RuntimeError):
     """A worker process died or hung."""
 
 
+class CommandError(PacelineError, RuntimeError):
+    """A command that was raced failed."""
+
+
 def did_you_mean(name: object, known: Iterable[str]) -> str:
     """A sentence, with a space before it, that offers the nearest known name; or nothing."""
     by_folded = {each.casefold(): each for each in known}

@@ -15,5 +15,5 @@ def check_version(path: Path, found: object, newest: int) -> None:
         )
 
 
-def damaged(path: Path, cause: object) -> InputError:
-    return InputError(f"{path} is cut off, damaged or not paceline's ({cause}).")
+def damaged(path: Path, cause: object, kind: str = "paceline's") -> InputError:
+    return InputError(f"{path} is cut off, damaged or not {kind} ({cause}).")

@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter, UnknownOptionError
 
 from paceline.base.errors import InputError, PacelineError
 from paceline.base.version import __version__
-from paceline.cli import evaluate, report, train
+from paceline.cli import compare, evaluate, profile, race, report, train
 from paceline.cli.helptext import print_panel
 from paceline.cli.output import complain
 
@@ -27,12 +27,17 @@ app = App(
 )
 app.command(train.train, name="train", sort_key=0)
 app.command(evaluate.evaluate, name="eval", sort_key=1)
-app.command(report.report, name="report", sort_key=2)
+app.command(profile.profile, name="profile", sort_key=2)
+app.command(report.report, name="report", sort_key=3)
+app.command(compare.compare, name="compare", sort_key=4)
+app.command(race.race, name="race", sort_key=5)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. An error in the user's own code is left to rise."""
-    tokens = train.join_booleans(sys.argv[1:] if arguments is None else arguments)
+    tokens = list(sys.argv[1:] if arguments is None else arguments)
+    is_profile = tokens[:1] == ["profile"]
+    tokens = profile.fence_program(tokens) if is_profile else train.join_booleans(tokens)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

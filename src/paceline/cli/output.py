@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from paceline.base.text import printable
@@ -20,8 +20,22 @@ def show(text: str) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def show_json(data: dict[str, Any]) -> None:
-    print(json.dumps(data, indent=2))
+def show_json(data: dict[str, Any], endless: tuple[str, Iterable[float]] | None = None) -> None:
+    """`endless` is one more key, with a list that need not fit in memory."""
+    text = json.dumps(data, indent=2)
+    if endless is None:
+        print(text)
+        return
+    print(text.removesuffix("\n}"), f',\n  "{endless[0]}": [', sep="", end="")
+    sys.stdout.writelines(f"{', ' * bool(n)}{each!r}" for n, each in enumerate(endless[1]))
+    print("]\n}")
+
+
+def show_result(result: Any, is_json: bool) -> None:
+    if is_json:
+        show_json(result.to_dict())
+    else:
+        show(str(result))
 
 
 @contextlib.contextmanager

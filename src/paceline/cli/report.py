@@ -1,21 +1,47 @@
 """`paceline report`"""
 
-from paceline.cli.output import show, show_json
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from paceline.base.text import printable
+from paceline.cli.output import complain, show, show_json
+
+RecordPath = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
 
-def report(path: str, /, *, json: bool = False) -> None:
-    """Show how a run went, and where its time went.
+def report(
+    path: RecordPath,
+    /,
+    *,
+    html: str | None = None,
+    trace: str | None = None,
+    each: str | None = None,
+    json: bool = False,
+) -> None:
+    """Show where the time went in a run, a profile or a timing file.
 
-    Example: paceline report runs/cartpole
+    Example: paceline report runs/cartpole --html report.html
 
     Args:
-        path: A run folder, or a profile.json.
+        path: The folder of a run or a profile, a profile.json, ML-Agents' timers.json, or a log of
+            "NAME" took: 1.5ms lines. A file may be gzipped, and - is standard input.
+        html: Also write this page, with plots. It needs no network.
+        trace: Also write this Chrome trace, for Perfetto.
+        each: List each occurrence of this name in a log.
         json: Print one JSON object.
     """
     from paceline.report import report as read_report
+    from paceline.timing.sections import duration
 
-    result = read_report(path)
+    result = read_report(path, each=each)
+    for file, write in ((html, result.html), (trace, result.trace)):
+        if file is not None:
+            write(file)
+            complain(f"Wrote {file}")
     if json:
-        show_json(result.to_dict())
-    else:
-        show(str(result))
+        show_json(result.to_dict(), None if each is None else ("each_s", result.occurrences()))
+        return
+    for number, seconds in enumerate(result.occurrences(), 1):
+        show(f"{printable(str(each))} {number}: {duration(seconds, digits=6)}")
+    show("\n" * (each is not None) + str(result))

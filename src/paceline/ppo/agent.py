@@ -14,6 +14,7 @@ import numpy as np
 from paceline.base.errors import InputError, WorkerError, brief
 from paceline.envs.batch import open_batch
 from paceline.envs.make import EnvSource
+from paceline.findings import diagnose
 from paceline.ppo import evaluation, learning
 from paceline.ppo.evaluation import Evaluation
 from paceline.ppo.progress import progress_display
@@ -153,10 +154,9 @@ class PPO:
             learning.learn(self._session, steps, on_iteration, display, folder, resume)
         finally:
             self._is_learning = False
-        state = self._session.state
-        return Result(
-            state.steps, state.episodes.mean_return, copy.deepcopy(self._session.recorder.account)
-        )
+        state, account = self._session.state, copy.deepcopy(self._session.recorder.account)
+        account.findings = diagnose(account)
+        return Result(state.steps, state.episodes.mean_return, account)
 
     def predict(
         self,

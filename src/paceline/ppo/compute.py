@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from paceline.base.errors import InputError, require_extra
-from paceline.envs.cores import usable_cores
 from paceline.envs.transitions import Plan
 from paceline.ppo.network import Architecture
 from paceline.settings.schema import Settings
+from paceline.timing.system import usable_cores
 
 # Parameters times samples in a minibatch. Below this, handing work to a second thread costs about
 # as much as it saves.

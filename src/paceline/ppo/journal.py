@@ -4,8 +4,11 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from paceline.base.errors import InputError
 from paceline.base.files import write_atomically
+from paceline.findings import diagnose
 from paceline.ppo.storage import Saved, write_saved
 from paceline.runs import metrics
 from paceline.runs.folder import RunFolder
@@ -50,7 +53,8 @@ class Journal:
         assert checkpoint.account is not None
         metrics.sync(self._folder.metrics)
         write_saved(self._folder.policy, checkpoint._replace(account=None))
-        write_profile(self._folder.profile, checkpoint.account)
+        account = msgspec.structs.replace(checkpoint.account, findings=diagnose(checkpoint.account))
+        write_profile(self._folder.profile, account)
         write_saved(self._folder.checkpoint, checkpoint)
         self._saved_at, self._fingerprint = time.monotonic(), _fingerprint(self._folder)
         self.saved_steps = checkpoint.state.steps

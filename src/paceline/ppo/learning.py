@@ -93,6 +93,9 @@ class _Run:
                 stack.enter_context(self._interrupts)
                 self._journal = session.journal = Journal(folder, session.saved(checkpoint=True))
             stack.push(self._finish)
+            assert session.setup.compute is not None
+            session.recorder.meter.torch_threads = session.setup.compute.threads
+            stack.enter_context(session.recorder.metering())
             session.recorder.charge("setup")
             progress.begin(session.state.steps, total, session.state.episodes.mean_return)
             for state, metrics in trainer.iterate(session.state, total, schedule, progress.pulse):
@@ -106,6 +109,7 @@ class _Run:
         session.recorder.add_steps(state.steps - session.state.steps)
         session.state, account = state, session.recorder.account
         mark_timeline(account)
+        session.recorder.measure()
         metrics |= {"wall_s": account.wall_s, "steps_per_s": account.steps_per_s}
         own = dict(metrics)
         try:

@@ -1,5 +1,6 @@
-"""Render a record. `report` is public."""
+"""Render a record. `report` and `compare` are public."""
 
-from paceline.report.run import report
+from paceline.report.comparison import compare
+from paceline.report.reading import report
 
-__all__ = ["report"]
+__all__ = ["compare", "report"]

@@ -26,16 +26,17 @@ def as_path(value: object, name: str) -> Path:
 
 
 class RunFolder:
+    FILE_NAMES = (
+        *("config.yaml", "metrics.jsonl", "profile.json"),
+        *("policy.safetensors", "checkpoint.safetensors"),
+    )
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.home = home = path.absolute()  # An environment may change the working directory.
-        self.config = home / "config.yaml"
-        self.metrics = home / "metrics.jsonl"
-        self.profile = home / "profile.json"
-        self.policy = home / "policy.safetensors"
-        self.checkpoint = home / "checkpoint.safetensors"
+        self._files = [home / name for name in self.FILE_NAMES]
+        self.config, self.metrics, self.profile, self.policy, self.checkpoint = self._files
         self._lock = home / ".lock"
-        self._files = (self.config, self.metrics, self.profile, self.policy, self.checkpoint)
 
     @classmethod
     def create_under(cls, parent: Path, label: str) -> "RunFolder":
@@ -69,9 +70,13 @@ class RunFolder:
                 "or choose another folder."
             )
 
+    def require_room(self) -> None:
+        if any(each.exists() and not each.is_dir() for each in (self.home, *self.home.parents)):
+            raise InputError(f"{self.path} cannot be a run folder: a file is in the way.")
+
     def require_run(self) -> None:
         if not self.holds_files():
-            runs = sorted(path.parent for path in self.path.glob("*/config.yaml"))
+            runs = sorted(path.parent for path in self.path.glob("*/profile.json"))
             hint = f" It holds runs, such as {runs[-1]}." if runs else ""
             raise InputError(f"{self.path} is not a run folder.{hint}")
 
@@ -92,8 +97,7 @@ class RunFolder:
         """Create the folder and hold its lock, which the system frees if this process dies."""
         import filelock  # Loaded late: only a writer needs it.
 
-        if any(each.exists() and not each.is_dir() for each in (self.home, *self.home.parents)):
-            raise InputError(f"{self.path} cannot be a run folder: a file is in the way.")
+        self.require_room()
         lock = filelock.FileLock(self._lock)
         with writing(self.path):
             self.home.mkdir(parents=True, exist_ok=True)

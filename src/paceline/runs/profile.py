@@ -28,7 +28,10 @@ def write_profile(path: Path, account: Account) -> None:
 
 
 def read_profile(path: Path) -> Account:
-    text = read_text(path, MAX_BYTES)
+    return parse_profile(read_text(path, MAX_BYTES), path)
+
+
+def parse_profile(text: str, path: Path) -> Account:
     try:
         check_version(
             path, msgspec.json.decode(text, type=_Versioned).format_version, FORMAT_VERSION

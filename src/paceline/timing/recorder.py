@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from paceline.timing.account import Account, Lane, Phase, lane_named
+from paceline.timing.account import Account, Lane, Phase, add_lane, add_process
+from paceline.timing.meter import Meter
 
-_MAX_THREAD_LANES = 32
-_OTHER_THREADS = "other threads"
+MAX_THREAD_LANES = 32
+OTHER_THREADS = "other threads"
+_METER_EVERY_S = 0.25
 
 
 class _ThisThread(threading.local):
@@ -17,6 +19,8 @@ class _ThisThread(threading.local):
 
 _this_thread = _ThisThread()
 _running: list["Recorder"] = []
+span_listeners: list[Callable[[str, float], None]] = []
+"""These hear of every span, whichever recorder gets it."""
 
 
 class Recorder:
@@ -32,6 +36,7 @@ class Recorder:
         self.lane = self._account.lanes[0]
         self._threads: dict[str, Lane] = {}
         self._threads_lock = threading.Lock()
+        self.meter = Meter()
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -43,6 +48,29 @@ class Recorder:
         finally:
             _this_thread.recorder = outer
             _running.remove(self)
+
+    @contextlib.contextmanager
+    def metering(self) -> Iterator[None]:
+        """Meanwhile, `measure` adds what the operating system knows to the account."""
+        self.meter.start()
+        try:
+            yield
+        finally:
+            self.measure(at_least_s=0)
+            self.meter.stop()
+
+    def measure(self, at_least_s: float = _METER_EVERY_S) -> None:
+        """Read the meter, unless that was done less than `at_least_s` ago."""
+        if (unread_s := self.meter.unread_s) is None or unread_s < at_least_s:
+            return
+        process, usages = self.meter.read("main")
+        add_process(self._account, process)
+        for thread, usage in usages.items():
+            if thread is threading.current_thread():
+                self.lane.usage = usage.plus(self.lane.usage)
+            elif not thread.name.startswith("paceline") and usage.cpu_s:
+                with self._threads_lock:
+                    self._thread_lane(thread).merge(Lane(thread.name, usage=usage))
 
     def charge(self, phase: Phase) -> None:
         """Charge the time since the last charge to `phase`."""
@@ -56,21 +84,22 @@ class Recorder:
     def continue_from(self, earlier: Account) -> None:
         """Replace the account by one that was saved. Time spent only setting up is added to it."""
         own, self._account, self.lane = self.account, earlier, earlier.lanes[0]
+        for process in earlier.processes:
+            process.memory = []  # It was another process's.
         if not own.steps:
-            self.add_lanes(own.lanes)
+            self.add(own)
 
-    def add_lanes(self, lanes: list[Lane]) -> None:
-        for lane in lanes:
-            lane_named(self._account, lane.name).merge(lane)
+    def add(self, part: Account) -> None:
+        for lane in part.lanes:
+            add_lane(self._account, lane)
+        for process in part.processes:
+            add_process(self._account, process)
 
-    def take_lanes(self, name: str) -> list[Lane]:
-        """Hand over what was recorded since the last time, as the lanes of the process `name`."""
-        taken = self.account.lanes
-        for lane in taken:
-            lane.name = name if lane is self.lane else f"{name}, {lane.name}"
-        self._account = Account()
+    def take(self, name: str) -> Account:
+        """Hand over what was recorded since the last time, as that of the process `name`."""
+        taken, self._account = self.account, Account()
         self.lane = self._account.lanes[0]
-        return taken
+        return rename_process(taken, name)
 
     @property
     def account(self) -> Account:
@@ -82,21 +111,39 @@ class Recorder:
                 known = [
                     each.name for each in self._account.lanes if each.name.startswith("thread ")
                 ]
-                if lane.name not in known and len(known) >= _MAX_THREAD_LANES:
-                    lane.name = _OTHER_THREADS
-                self.add_lanes([lane])
+                if lane.name not in known and len(known) >= MAX_THREAD_LANES:
+                    lane.name = OTHER_THREADS
+                add_lane(self._account, lane)
         return self._account
 
+    def _thread_lane(self, thread: threading.Thread) -> Lane:
+        name = f"thread {thread.name}"
+        if name not in self._threads and len(self._threads) >= MAX_THREAD_LANES:
+            name = OTHER_THREADS
+        return self._threads.setdefault(name, Lane(name))
+
     def _add_thread_span(self, name: str, seconds: float) -> None:
-        lane_name = f"thread {threading.current_thread().name}"
         with self._threads_lock:
-            if lane_name not in self._threads and len(self._threads) >= _MAX_THREAD_LANES:
-                lane_name = _OTHER_THREADS
-            self._threads.setdefault(lane_name, Lane(lane_name)).span(name).add(seconds)
+            self._thread_lane(threading.current_thread()).span(name).add(seconds)
+
+
+def rename_process(account: Account, name: str) -> Account:
+    """Make the account of a process that called itself main that of the process `name`."""
+
+    def renamed(old: str) -> str:
+        return name if old == "main" else f"{name}, {old}"
+
+    for lane in account.lanes:
+        lane.name, lane.process = renamed(lane.name), renamed(lane.process)
+    for process in account.processes:
+        process.name = renamed(process.name)
+    return account
 
 
 def record_span(name: str, seconds: float) -> None:
     """Give a span to this thread's recorder, or else to the newest one in the process."""
+    for listener in span_listeners:
+        listener(name, seconds)
     recorder = _this_thread.recorder
     if recorder is not None:
         recorder.lane.span(name).add(seconds)

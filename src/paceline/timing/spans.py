@@ -10,7 +10,7 @@ from paceline.base.errors import InputError, brief
 from paceline.timing.recorder import record_span
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_MAX_NAME = 200
+MAX_NAME = 200
 
 
 class span:  # noqa: N801
@@ -30,7 +30,7 @@ class span:  # noqa: N801
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):
             raise InputError(f'span needs a name, as in @span("physics"), but got {brief(name)}.')
-        self._name = name[:_MAX_NAME]
+        self._name = name[:MAX_NAME]
         self._starts: list[float] = []
 
     def __enter__(self) -> None:

@@ -9,16 +9,17 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from paceline.base.errors import InputError, brief, did_you_mean, require_extra
-from paceline.envs.cores import usable_cores
 from paceline.envs.layout import MIN_IMAGE_SIDE
 from paceline.envs.memory import require_memory
 from paceline.settings.recipes import atari_game
 from paceline.settings.request import ATARI
 from paceline.settings.schema import Settings
 from paceline.settings.values import Parser, boolean, count, parse, real
+from paceline.timing.system import usable_cores
 
 _HALF_AN_HOUR = 108_000  # Frames.
 _EMULATOR_BYTES = 1_000_000
+_DEFAULTS = Settings()
 _OPTIONS: dict[str, Parser[Any]] = {
     "img_height": count(MIN_IMAGE_SIDE, 1024),
     "img_width": count(MIN_IMAGE_SIDE, 1024),
@@ -60,7 +61,7 @@ def protocol_of(env: object, settings: Settings) -> Protocol | None:
     if atari_game(env):
         return Protocol._make(getattr(settings, name) for name in Protocol._fields)
     for name in ATARI:
-        if getattr(settings, name) != getattr(Settings(), name):
+        if getattr(settings, name) != getattr(_DEFAULTS, name):
             raise InputError(
                 f"{name} is a setting of Atari games that are given by name, such as ALE/Pong-v5. "
                 "It would do nothing here."

@@ -27,7 +27,7 @@ class Lifeline:
         if sys.platform != "win32":
             os.setpgid(0, 0)  # A group of its own, so that its simulators can be ended with it.
         threading.Thread(
-            target=self._watch, args=(os.getppid(),), name="lifeline", daemon=True
+            target=self._watch, args=(os.getppid(),), name="paceline-lifeline", daemon=True
         ).start()
 
     def _watch(self, parent: int) -> None:

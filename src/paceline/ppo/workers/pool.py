@@ -98,8 +98,8 @@ class WorkerPool:
         finally:
             recorder.charge("wait")
         rollouts: list[Rollout] = [rollout for rollout, _ in parts]
-        for _, lanes in parts:
-            recorder.add_lanes(lanes)
+        for _, account in parts:
+            recorder.add(account)
         appraisals = [each.appraisal for each in rollouts if each.appraisal is not None]
         joined = [np.concatenate(arrays, axis=1) for arrays in zip(*appraisals, strict=True)]
         return Rollout(

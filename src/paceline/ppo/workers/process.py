@@ -107,11 +107,14 @@ class _Worker:
         recorder = self._recorder
         if order.follows_on:
             recorder.lane.phase("wait").add(recorder.charged_until - self._idle_since)
+        else:
+            recorder.meter.start()
         self.collector.request(order)
         rollout = self.collector.receive(recorder, self._pulse)
+        recorder.measure()
         recorder.charge("other")
         self._idle_since = recorder.charged_until
-        return rollout, recorder.take_lanes(self._name)
+        return rollout, recorder.take(self._name)
 
     def _pulse(self, steps: int) -> float:
         if steps:

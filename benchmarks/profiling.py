@@ -1,0 +1,269 @@
+"""What the profiler costs beside others, and how right it, `race` and the log reader are."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import planted
+from benchmarks.harness import ROOT, Program, spread, verdict
+
+_BIN = Path(sys.executable).parent
+_PROFILERS = {
+    "paceline": [_BIN / "paceline", "profile"],
+    "cProfile": [sys.executable, "-m", "cProfile", "-o", "out"],
+    "pyinstrument": [_BIN / "pyinstrument", "-o", "out.txt"],
+    "py-spy": [_BIN / "py-spy", "record", "-o", "out.svg", "--", sys.executable],
+}
+# Each serves turns of the same work. Programs that take turns share the machine's moods.
+_SERVE = """
+import sys, time
+turn()
+while print("took", file=sys.stdout, flush=True) or sys.stdin.readline():
+    start = time.perf_counter()
+    steps = turn()
+    print((time.perf_counter() - start) / steps, end=" ")
+"""
+_SB3 = """
+import torch
+from stable_baselines3 import PPO
+torch.set_num_threads(1)
+model = PPO("MlpPolicy", "CartPole-v1", n_steps=256, seed=0, device="cpu")
+def turn():
+    model.learn(256, reset_num_timesteps=False)
+    return 256
+"""
+_BARE = """
+import gymnasium
+env = gymnasium.make("CartPole-v1")
+def turn():
+    env.reset(seed=0)
+    for step in range(20_000):
+        if env.step(step & 1)[2]:
+            env.reset()
+    return 20_000
+"""
+
+
+def _step_times(code, profiler, turns):
+    """Pairs of seconds a step, alone and profiled, from two processes that take turns."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "program.py").write_text(code + _SERVE)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        programs = [
+            subprocess.Popen([*command, "program.py"], cwd=scratch, text=True, **pipes)
+            for command in ([sys.executable], profiler)
+        ]
+
+        def answer(program):
+            return next(line for line in program.stdout if line.endswith("took\n")).split()[0]
+
+        times = {program: [] for program in programs if answer(program)}
+        for number in range(turns):
+            for program in programs[:: -1 if number % 2 else 1]:
+                print(file=program.stdin, flush=True)
+                times[program].append(float(answer(program)))
+        for program in programs:
+            program.communicate()
+    return list(zip(*times.values(), strict=True))
+
+
+def _overhead(rounds):
+    print(f"\n{'Overhead':<16}{'SB3, of steps/s':>18}{'bare loop, a step':>20}")
+    results = {}
+    for name, command in _PROFILERS.items():
+        turns = rounds * (20 if name == "paceline" else 5)
+        sb3, bare = (_step_times(code, command, turns) for code in (_SB3, _BARE))
+        lost = 1 - statistics.median(alone / profiled for alone, profiled in sb3)
+        added = 1e6 * statistics.median(profiled - alone for alone, profiled in bare)
+        results[name] = lost, added
+        print(f"  {name:<14}{lost:>18.1%}{added:>17.2f} us", flush=True)
+    lost, added = results["paceline"]
+    yield verdict("  Limits 3% and 2 us", lost <= 0.03 and added <= 2)
+
+
+def known_times(kind, scale_us):
+    """A loop that times its own phases, and the profiler's greatest error in a share."""
+    import torch
+
+    from paceline import profile
+
+    truth = dict.fromkeys(("env_step", "env_reset", "policy", "update", "render"), 0.0)
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 0.1)
+
+    def spend(phase, units):
+        start = time.perf_counter()
+        if kind == "sleeping":
+            time.sleep(units * scale_us / 1e6)
+        else:
+            planted.work(units * scale_us)
+        if kind == "optimiser" and phase == "update":
+            optimizer.step()
+        truth[phase] += time.perf_counter() - start
+
+    class Known(planted.Toy):
+        def render(self):
+            spend("render", 10)
+
+    def update_weights():
+        spend("update", 2)
+
+    def after_step(step):
+        if kind == "named":
+            update_weights()
+        elif step % 40 == 39:
+            spend("update", 80)
+        if step % 25 == 0:
+            env.render()
+
+    env, steps = Known(lambda: spend("env_step", 3), lambda: spend("env_reset", 30)), 400_000
+    with profile() as account:
+        planted.loop(env, steps // scale_us, lambda _: spend("policy", 2), after_step)
+    shares = {name: account.phases[name].total_s / account.working_s for name in truth}
+    errors = (abs(shares[name] - truth[name] / sum(truth.values())) for name in truth)
+    return {"points": 100 * max(errors), "is_exact": account.steps == steps // scale_us}
+
+
+def _phases():
+    print("\nKnown times: the greatest error in a phase's share, limit 3 points")
+    for kind, scale in (("optimiser", 50), ("rhythm", 50), ("named", 50), ("sleeping", 1000)):
+        result = Program(known_times, {"kind": kind, "scale_us": scale}).run()
+        text = f"  {kind:<12}{result['points']:.1f} points, steps exact: {result['is_exact']}"
+        yield verdict(text, result["points"] <= 3 and result["is_exact"])
+
+
+def planted_fault(fault, rounds):
+    import torch  # noqa: F401  (Its import is no part of any fault.)
+
+    from paceline import profile
+
+    costs, truths, false = [], [], set()
+    for _ in range(rounds):
+        accounts = []
+        for is_planted in (True, False):
+            with profile() as account:
+                planted.FAULTS[fault](is_planted, size=1)
+            accounts.append(account)
+        with_it, without = accounts
+        costs += [each.cost_s for each in with_it.findings if each.id == fault]
+        truths.append(with_it.working_s - without.working_s)
+        false |= {each.id for each in without.findings}
+    return {"costs": costs, "truths": truths, "without": sorted(false)}
+
+
+def _faults(rounds):
+    print(f"\n{'Planted faults':<26}found   estimate   truth   findings without it")
+    for fault in planted.FAULTS:
+        result = Program(planted_fault, {"fault": fault, "rounds": rounds}).run()
+        costs, true_s = (
+            [each for each in result["costs"] if each],
+            statistics.median(result["truths"]),
+        )
+        cost_s = statistics.median(costs) if costs else None
+        is_right = cost_s is None or abs(cost_s - true_s) <= true_s / 3
+        figures = f"{cost_s:>9.2f} s{true_s:>6.2f} s" if costs else f"{'-':>11}{'-':>8}"
+        others = ", ".join(result["without"])
+        yield verdict(
+            f"  {fault:<24}{len(result['costs'])}/{rounds}  {figures}   {others}",
+            len(result["costs"]) == rounds and is_right and fault not in result["without"],
+        )
+
+
+def _sbx():
+    code = 'from sbx import PPO\nPPO("MlpPolicy", "CartPole-v1", n_steps=512).learn(4096)'
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [*_PROFILERS["paceline"], "--out", "out", "train.py"]
+        Path(scratch, "train.py").write_text(code)
+        subprocess.run(command, cwd=scratch, check=True, capture_output=True)
+        profile = json.loads(Path(scratch, "out/profile.json").read_text())
+    counts = profile["steps"], profile["phases"]["update"]["count"]
+    ids = [each["id"] for each in profile["findings"]]
+    yield verdict(f"\nSBX: steps and updates {counts}, findings {ids}", counts == (4096, 8))
+
+
+def _races():
+    from paceline import race
+
+    def command(microseconds):
+        return [sys.executable, "-S", "-c", f"for _ in range({20 * microseconds}): pass"]
+
+    same = [race(command(100_000), command(100_000), progress=False) for _ in range(10)]
+    claims = sum(each.faster is not None for each in same)
+    yield verdict(f"\nAgainst itself: a difference in {claims} of 10 races, limit 1", claims <= 1)
+    slower = [race(command(100_000), command(118_000), progress=False) for _ in range(5)]
+    found, ratios = sum(each.faster == "A" for each in slower), [each.ratio for each in slower]
+    yield verdict(
+        f"A planted 15%: found in {found} of 5, as {spread(ratios, '{:.2f}')}", found >= 4
+    )
+
+
+def read_a_log(path):
+    from paceline.report import report
+
+    start = time.perf_counter()
+    count = sum(each["count"] for each in report(path).to_dict()["spans"].values())
+    return {"seconds": time.perf_counter() - start, "count": count}
+
+
+def _log():
+    line = '2026-01-02 03:04:05,678 - sim.core - INFO - "part {}" took: {:.6f}ms\n'
+    block, results = "".join(line.format(n % 20, n / 99) for n in range(10_000)), []
+    with tempfile.TemporaryDirectory(dir=ROOT) as scratch, Path(scratch, "log").open("w") as log:
+        for size in (1e7, 1e9):
+            while log.tell() < size:
+                log.write(block)
+            log.flush()
+            results.append(Program(read_a_log, {"path": log.name}).run())
+    small, large = results
+    yield verdict(
+        f"\nA 1 GB log, {large['count']:,} lines: {large['seconds']:.0f} s and "
+        f"{large['peak_mb']:.0f} MB; one of 10 MB: {small['peak_mb']:.0f} MB",
+        large["peak_mb"] < small["peak_mb"] + 5,
+    )
+
+
+def long_job(minutes, pause_s):
+    import gymnasium
+    import psutil
+
+    from paceline import profile, span
+
+    def policy(_):
+        return (pause_s and time.sleep(pause_s)) or 0
+
+    env, resident = gymnasium.make("CartPole-v1"), []
+    with profile(out="out") as account:
+        for share in (0.1, 0.9):
+            end = time.monotonic() + 60 * minutes * share
+            while time.monotonic() < end:
+                with span("episodes"):
+                    planted.loop(env, 100, policy)
+            resident.append(psutil.Process().memory_info().rss / 1e6)
+    return {"resident": resident, "steps": account.steps}
+
+
+def _long_job(minutes, pause_s):
+    result = Program(long_job, {"minutes": minutes, "pause_s": pause_s}).run()
+    early, late = result["resident"]
+    text = f"\n{result['steps']:,} steps in {minutes} minutes: {early:.1f} MB after a tenth"
+    yield verdict(f"{text}, and {late:.1f} at the end", late < early + 2)
+
+
+def run(only, rounds):
+    rows = {
+        "overhead": _overhead(rounds),
+        "phases": _phases(),
+        "faults": _faults(rounds),
+        "sbx": _sbx(),
+        "races": _races(),
+        "log": _log(),
+        "memory": _long_job(2, pause_s=0),
+    }
+    for name, verdicts in rows.items():
+        if only in name:
+            yield from verdicts
+    if only == "hour":  # Only when asked for.
+        yield from _long_job(60, pause_s=0.02)

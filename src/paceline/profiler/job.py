@@ -1,0 +1,205 @@
+"""A profiled job: the process that leads it, and the children that follow it.
+
+A forked child finds the job in memory. Any other Python child finds it in its environment, through
+the `sitecustomize` module in `boot/`.
+"""
+
+import atexit
+import contextlib
+import functools
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from paceline.findings import diagnose
+from paceline.profiler.parts import PartsFolder
+from paceline.profiler.tracker import Tracker
+from paceline.runs.profile import write_profile
+from paceline.timing.account import Account
+
+_SAVE_EVERY_S, _SAVING_SHARE, _FINISH_S = 1.0, 0.003, 2.0
+_NO_STEPS = (
+    "No environment was stepped, so there are no phases to tell apart. paceline sees subclasses of "
+    "the environments of Gymnasium, Gym, dm_env, SB3 and TorchRL."
+)
+
+_members: list["Member"] = []
+"""This process's, innermost profile last."""
+
+
+class Member:
+    """A process of a job. It saves its part now and then, and when it ends."""
+
+    def __init__(self, parts: Path) -> None:
+        self.parts = PartsFolder(parts)
+        self.tracker = Tracker(self._on_turn)
+        self._lock = threading.RLock()
+        self._next_save_at, self._is_stepping, self._is_finished = 0.0, False, False
+
+    def start(self) -> None:
+        for outer in _members[-1:]:
+            outer.tracker.is_paused = True
+        _members.append(self)
+        _follow_forks()
+        self.tracker.start()
+
+    def finish(self) -> None:
+        with self._lock:
+            if not self._is_finished:
+                self._is_finished = True
+                self._save(self.tracker.stop(), is_final=True)
+
+    def _on_turn(self) -> None:
+        if self.parts.is_over():
+            self.finish()
+        self._save_if_due()
+
+    def _save_if_due(self) -> None:
+        with self._lock:
+            if self._is_finished:
+                return
+            if self.tracker.steps and not self._is_stepping:
+                self._is_stepping, self._next_save_at = True, 0
+                self.parts.stepping.touch()
+            if perf_counter() >= self._next_save_at:
+                start = time.thread_time()
+                self._save(self.tracker.account(), is_final=False)
+                pause_s = max(_SAVE_EVERY_S, (time.thread_time() - start) / _SAVING_SHARE)
+                self._next_save_at = perf_counter() + pause_s
+
+    def _save(self, account: Account, is_final: bool) -> None:
+        with contextlib.suppress(FileNotFoundError):  # This process has outlived the job.
+            self.parts.write(account, is_final)
+
+
+class Leader(Member):
+    """The first process. It joins the parts, and writes `profile` if there is to be one."""
+
+    def __init__(self, parts: Path, profile: Path | None, command: list[str]) -> None:
+        super().__init__(parts)
+        self.parts.begin()
+        self._profile, self._command = profile, command
+        self.account = Account()
+        """The whole job's, once it has finished."""
+
+    def _on_turn(self) -> None:
+        self._save_if_due()
+
+    def _save(self, account: Account, is_final: bool) -> None:
+        if is_final:
+            self._hear_the_children_out()
+        else:
+            self.parts.read()
+        if not is_final and self._profile is None:
+            return
+        self.account = whole = self.parts.join(account)
+        whole.command = self._command
+        if not whole.steps and is_final:
+            whole.lanes[0].relabel("setup", "other")
+            whole.notes.insert(0, _NO_STEPS)
+        whole.findings = diagnose(whole)
+        if self._profile is not None:
+            write_profile(self._profile, whole)
+
+    def _hear_the_children_out(self) -> None:
+        self.parts.end()
+        deadline = perf_counter() + _FINISH_S
+        while any(map(_is_running, self.parts.read())) and perf_counter() < deadline:
+            time.sleep(0.02)
+        self.parts.read()
+        shutil.rmtree(self.parts.path, ignore_errors=True)
+
+
+def _is_running(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def leave(member: Member, account: Account) -> bool:
+    """Hand the hooks back to the profile around this one. Returns whether there is one."""
+    _members.remove(member)
+    for outer in _members[-1:]:
+        outer.tracker.resume(account)
+    return bool(_members)
+
+
+def follow(parts: Path) -> None:
+    """Join a job as a child."""
+    member = Member(parts)
+    if not member.parts.is_over():
+        member.start()
+        member.parts.write(member.tracker.account(), is_final=False)
+        at_any_exit(member.finish)
+
+
+@functools.cache
+def _follow_forks() -> None:
+    def in_child() -> None:
+        global _last_words
+        inherited, _members[:], _last_words = _members[:], [], None
+        for member in inherited:
+            member.tracker.abandon()
+        for member in inherited[-1:]:
+            follow(member.parts.path)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=in_child)
+
+
+_last_words: Callable[[], None] | None = None
+_is_exiting = False
+
+
+def at_any_exit(function: Callable[[], None]) -> None:
+    """Call it once: at a normal exit, at `os._exit`, or at a SIGTERM that nothing handles."""
+    global _last_words
+    _last_words = function
+    _catch_exits()
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _on_sigterm)
+
+
+def _say_last_words() -> None:
+    global _last_words, _is_exiting
+    function, _last_words = _last_words, None
+    if function is not None:
+        _is_exiting = True
+        function()
+
+
+def _on_sigterm(number: int, _: Any) -> None:
+    if not _is_exiting:
+        try:
+            _say_last_words()
+        finally:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+
+@functools.cache
+def _catch_exits() -> None:
+    real_exit = os._exit
+
+    @functools.wraps(real_exit)
+    def exit_now(status: int) -> Any:
+        try:
+            _say_last_words()
+        except Exception:
+            sys.excepthook(*sys.exc_info())
+        finally:
+            real_exit(status)
+
+    os._exit = exit_now
+    atexit.register(_say_last_words)

@@ -1,0 +1,129 @@
+"""One offline HTML file for a record."""
+
+import html
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from paceline.base.text import printable, shortened
+from paceline.report.trace import throughput
+from paceline.runs import metrics
+from paceline.timing.account import PHASES, Account
+from paceline.timing.markup import as_html
+from paceline.timing.sections import headline, measurements
+
+if TYPE_CHECKING:
+    from paceline.report.record import Run
+
+Figure = dict[str, Any]
+_MAX_POINTS, _MAX_CURVES, _MAX_BARS = 1000, 24, 16
+_NOT_CURVES = {"steps", "iteration", "episodes", "wall_s", "steps_per_s"}
+_FIRST_CURVES = ("mean_return", "mean_length")
+_COLOURS = ("#bab0ac", "#54a24b", "#b6d99f", "#4c78a8", "#f58518", "#b279a2", "#eeca3b", "#79706e")
+
+
+def page(label: str, account: Account, run: "Run | None") -> str:
+    loader = jinja2.PackageLoader("paceline.report", "")
+    template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html")
+    return template.render(
+        title=printable(label),
+        summary=as_html([*(run.sentences() if run else ()), headline(account)]),
+        findings=as_html(account.findings) if account.findings else None,
+        has_steps=bool(account.steps),
+        tables=as_html(measurements(account)),
+        timing=list(_timing_figures(account)),
+        learning=list(_curves(metrics.read_rows(run.metrics_file))) if run else [],
+        plotly=get_plotlyjs(),
+    )
+
+
+def _timing_figures(account: Account) -> Iterator[Figure]:
+    if account.steps:
+        yield _phases(account)
+    elif account.spans:
+        spans = list(account.spans.items())[:_MAX_BARS][::-1]
+        totals = [stats.total_s for _, stats in spans]
+        yield _bars("Spans", [_bar("total", [name for name, _ in spans], totals, _COLOURS[3])])
+    if points := throughput(account):
+        yield _line("Throughput", "seconds", "steps/s", points, from_zero=True)
+    series = account.minibatches
+    if series.means_s:
+        points = [(1 + n * series.stride, 1000 * each) for n, each in enumerate(series.means_s)]
+        unit = "ms" if series.stride == 1 else f"ms, mean of {series.stride:,}"
+        yield _line("Time of each minibatch update", "update number", unit, points, from_zero=True)
+
+
+def _phases(account: Account) -> Figure:
+    lanes = [lane for lane in account.lanes if lane.phases][:_MAX_BARS][::-1]
+    bars = [
+        _bar(phase, [lane.name for lane in lanes], [lane.seconds(phase) for lane in lanes], colour)
+        for phase, colour in zip(PHASES, _COLOURS, strict=True)
+    ]
+    return _bars("Phases", [bar for bar in bars if any(bar["x"])])
+
+
+def _bar(name: str, labels: list[str], seconds: list[float], colour: str) -> Figure:
+    data = {"name": name, "x": seconds, "y": [_text(each) for each in labels]}
+    return {"type": "bar", "orientation": "h", "marker": {"color": colour}, **data}
+
+
+def _bars(title: str, bars: list[Figure]) -> Figure:
+    layout = _layout(title, "seconds", "")
+    layout["yaxis"] |= {"type": "category", "ticksuffix": " "}
+    layout |= {
+        "barmode": "stack",
+        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+    }
+    layout["margin"]["t"] = 70 if len(bars) > 1 else 40
+    layout["title"] |= {"y": 1, "yanchor": "top", "pad": {"t": 12}}
+    layout["height"] = 190 + 26 * len(bars[0]["y"])
+    return {"data": bars, "layout": layout, "is_wide": True}
+
+
+def _line(
+    title: str, x: str, y: str, points: list[tuple[float, float]], from_zero: bool = False
+) -> Figure:
+    xs, ys = zip(*points, strict=True)
+    mode = "lines" if len(points) > 20 else "lines+markers"
+    trace = {"x": xs, "y": ys, "mode": mode, "line": {"color": _COLOURS[3], "width": 1.5}}
+    layout = _layout(title, x, y)
+    layout["yaxis"]["rangemode"] = "tozero" if from_zero else "normal"
+    return {"data": [trace], "layout": layout}
+
+
+def _layout(title: str, x: str, y: str) -> Figure:
+    axes = {
+        f"{name}axis": {"title": {"text": text}, "automargin": True, "exponentformat": "SI"}
+        for name, text in (("x", x), ("y", y))
+    }
+    heading = {"text": _text(title), "font": {"size": 15}}
+    return {"title": heading, "height": 280, "margin": {"t": 40, "r": 15, "l": 55, "b": 45}, **axes}
+
+
+def _text(name: str) -> str:
+    """Plotly reads some HTML in its labels."""
+    return html.escape(shortened(printable(name), 60), quote=False)
+
+
+def _curves(rows: Iterable[dict[str, Any]]) -> Iterator[Figure]:
+    """Each number that changes in a run, from evenly thinned rows."""
+    kept: list[dict[str, Any]] = []
+    stride, row = 1, None
+    for number, row in enumerate(rows):
+        if number % stride == 0:
+            kept.append(row)
+        if len(kept) > _MAX_POINTS:
+            kept, stride = kept[::2], 2 * stride
+    kept += [row] if row is not None and row is not kept[-1] else []
+    names = dict.fromkeys([*_FIRST_CURVES, *(name for row in kept for name in row)])
+    for name in [name for name in names if name not in _NOT_CURVES][:_MAX_CURVES]:
+        points = [(row["steps"], row[name]) for row in kept if _is_number(row.get(name))]
+        if len({value for _, value in points}) > (name not in _FIRST_CURVES):
+            yield _line(name, "steps", "", points)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))

@@ -1,0 +1,49 @@
+"""Each finding, on a real program with the fault and on the same program without."""
+
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+from benchmarks.planted import FAULTS
+from paceline import profile
+
+NAMED = {
+    "framework-overhead": "The environment alone would allow",
+    "slow-env": "computes.*solve_contacts",
+    "background-thread": "thread sender.*serialise_frames",
+    "slow-reset": "load_map",
+    "wrapper-overhead": "The wrapper Smoothing",
+    "render-in-loop": 'render_mode="human"',
+    "logging": r"log \(planted.py:\d+\)",
+    "slowing-down": "env_step.*scan_history",
+}
+
+
+def findings_of(fault, planted):
+    importlib.import_module("torch")
+    with profile() as account:
+        FAULTS[fault](planted, size=1)
+    return {finding.id: finding for finding in account.findings}, account
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_planted(fault):
+    findings, account = findings_of(fault, planted=True)
+    assert fault in findings, account
+    assert re.search(NAMED.get(fault, ""), f"{findings[fault].measured} {findings[fault].where}")
+    assert findings[fault].code or "More workers need" in findings[fault].fix
+    assert f"Finding {fault}" in str(account)
+
+
+# Whether this machine has other work is not ours to say: test_rules.py has the case without.
+@pytest.mark.parametrize("fault", sorted(set(FAULTS) - {"cpu-contention"}))
+def test_left_out(fault):
+    findings, account = findings_of(fault, planted=False)
+    assert fault not in findings, account
+
+
+def test_the_manual_has_an_entry_for_each():
+    page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+    assert sorted(re.findall(r"^\| `([a-z0-9-]+)` \|", page, re.MULTILINE)) == sorted(FAULTS)

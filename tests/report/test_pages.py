@@ -1,0 +1,86 @@
+"""The HTML page in a real browser, and the trace."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from benchmarks.planted import Toy, loop
+from paceline import PPO, profile, span
+from paceline.report import report
+
+HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\">'<b>$x$"
+
+
+def rendered(file):
+    """The page once its scripts have run, with no way to any network."""
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser is None:
+        pytest.skip("needs Chromium")
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    flags += [
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={Path('browser').resolve()}",
+    ]
+    command = [browser, *flags, "--dump-dom", Path(file).resolve().as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    return re.sub(r"<script>.*?</script>|data-figure=\"[^\"]*\"", "", dom, flags=re.DOTALL)
+
+
+def titles(dom):
+    return re.findall(r'<text class="gtitle"[^>]*>([^<]*)', dom)
+
+
+def test_a_runs_page_has_findings_plots_and_curves(cli):
+    @span(HOSTILE)
+    def log(agent, metrics):
+        metrics[HOSTILE] = agent.steps
+
+    PPO(Toy(lambda: time.sleep(0.002)), n_steps=64).learn(320, out="run", callback=log)
+    assert cli("report", "run", "--html", "page.html")[0] == 0
+    dom = rendered("page.html")
+    assert {
+        "Phases",
+        "Throughput",
+        "Time of each minibatch update",
+        "mean_return",
+        "value_loss",
+    } <= set(titles(dom))
+    assert "slow-env" in dom
+    assert not re.search(r"<img|<b>|<title>hacked", dom)
+    assert any("&lt;b&gt;" in title or "onerror" in title for title in titles(dom))
+
+
+def test_a_logs_page():
+    Path("log").write_text('"<b>7" took: 1ms\n"12" took: 2ms')
+    report("log").html("page.html")
+    dom = rendered("page.html")
+    assert (titles(dom), "<b>" in dom, "Findings" in dom) == (["Spans"], False, False)
+
+
+def test_the_trace_has_each_phases_true_length_without_overlap(cli):
+    with profile(out="out") as account, span("all"):
+        loop(Toy(), 1500)
+    assert cli("report", "out", "--trace", "trace.json")[0] == 0
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert all({"name", "ph", "ts", "pid", "tid"} <= set(each) for each in events)
+    slices = [each for each in events if each.get("cat") == "phase" and each["tid"] == 1]
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in pairwise(slices))
+    for phase, stats in account.phases.items():
+        microseconds = sum(each["dur"] for each in slices if each["name"] == phase)
+        assert microseconds == pytest.approx(1e6 * stats.total_s)
+    assert {"all", "steps/s"} <= {each["name"] for each in events}
+
+
+@pytest.mark.parametrize("target", ["out/profile.json", "out", "log"])
+def test_no_record_is_overwritten(cli, target):
+    with profile(out="out"):
+        Path("log").write_text("a took: 1s")
+    assert cli("report", "log", "--trace", target)[0] == 2
+    assert report("out").to_dict()["wall_s"] > 0
+    assert Path("log").read_text() == "a took: 1s"

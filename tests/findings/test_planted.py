@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.harness import Program
 from benchmarks.planted import FAULTS
+from benchmarks.profiling import planted_fault
 from paceline import profile
 
 NAMED = {
@@ -28,7 +30,16 @@ def findings_of(fault, planted):
     return {finding.id: finding for finding in account.findings}, account
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+def test_planted_memory_growth():
+    """In a new process: this one has so much freed memory that a leak might not show."""
+    result = Program(planted_fault, {"fault": "memory-growth", "rounds": 1}).run()
+    assert (result["costs"], "memory-growth" in result["without"]) == ([None], False)
+
+
+IN_PROCESS = sorted(set(FAULTS) - {"memory-growth"})
+
+
+@pytest.mark.parametrize("fault", IN_PROCESS)
 def test_planted(fault):
     findings, account = findings_of(fault, planted=True)
     assert fault in findings, account
@@ -38,7 +49,7 @@ def test_planted(fault):
 
 
 # Whether this machine has other work is not ours to say: test_rules.py has the case without.
-@pytest.mark.parametrize("fault", sorted(set(FAULTS) - {"cpu-contention"}))
+@pytest.mark.parametrize("fault", [each for each in IN_PROCESS if each != "cpu-contention"])
 def test_left_out(fault):
     findings, account = findings_of(fault, planted=False)
     assert fault not in findings, account

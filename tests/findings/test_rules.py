@@ -1,12 +1,11 @@
 """The rules on accounts that are written by hand, for their sums and for what they must not say."""
 
-import collections
 import time
 
 import pytest
 
-from benchmarks.planted import Toy, loop
-from paceline import PPO, profile
+from benchmarks.planted import Toy
+from paceline import PPO
 from paceline.findings import diagnose
 from paceline.timing.account import Account, Lane, Moment
 from paceline.timing.evidence import Cost, Memory, Place, Process, Usage
@@ -131,13 +130,6 @@ def test_slowing_down(update, policy, is_found):
 def test_memory_growth(size, facts, is_found):
     memory = [Memory(t, 10**7 * (9 + size(t)), 10**7 * (99 + size(t))) for t in range(100)]
     assert ("memory-growth" in found(lane(**BALANCED), memory=memory, **facts)) == is_found
-
-
-def test_a_deque_that_is_filling_is_no_leak():
-    buffer = collections.deque(maxlen=10**6)
-    with profile() as account:
-        loop(Toy(), 3000, after_step=lambda _: buffer.append(b"x" * 30_000))
-    assert account.processes[0].is_filling_buffer
 
 
 def test_a_file_cannot_crash_the_rules_with_empty_parts():

@@ -165,6 +165,17 @@ def test_an_event_loop_that_is_kept_busy_still_gets_its_signals(profiled):
     assert (done.output, "Exception" in done.errors) == ("heard\n", False)
 
 
+def test_a_deque_that_is_filling_is_no_leak(profiled):
+    done = profiled(f"""{ENV}
+import collections
+buffer = collections.deque(maxlen=10**6)
+for _ in range(3000):
+    buffer.append(b"x" * 30_000)
+    play(1)""")
+    assert done.profile["account"]["processes"][0]["is_filling_buffer"]
+    assert "memory-growth" not in done.errors
+
+
 def test_the_installations_own_sitecustomize_still_runs(profiled):
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text("import os; os.mark = 7")

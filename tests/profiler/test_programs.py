@@ -19,7 +19,12 @@ def play(steps):
     env.reset(seed=0)
     return sum(env.step([0.1])[1] for _ in range(steps))
 """
-FOREVER = f"{ENV}\nplay(10)\nprint(flush=True)\nwhile True: play(10)"
+FOREVER = f"""{ENV}
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it as ignored.
+play(10)
+print(flush=True)
+while True: play(10)"""
 
 
 def test_the_program_cannot_tell(start_profile, finish, spawn):

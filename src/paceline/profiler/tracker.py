@@ -53,6 +53,7 @@ class Tracker:
         self.resume()
         self._meter.start()
         self._sampler = Sampler(self._main.track)
+        self._pause_s = self._sampler.pace(0)
         _thread.start_new_thread(self._watch, ())  # Unknown to `threading`, and so to the program.
 
     def resume(self, inner: Account | None = None) -> None:
@@ -126,9 +127,8 @@ class Tracker:
         measuring_threads.add(threading.get_native_id())
         turn, last = 0, perf_counter()
         while not self._is_stopped:
-            with self._lock:
-                pause_s = self._sampler.pace(perf_counter() - self._paced_from)
-            asleep_at = perf_counter()
+            # Until collections are put off, allocating an object could start one.
+            pause_s, asleep_at = self._pause_s, perf_counter()
             time.sleep(pause_s)
             now, turn = perf_counter(), turn + 1
             self._gil_held_s += (now - last) * (now - asleep_at > pause_s + _LATE_S)
@@ -150,6 +150,7 @@ class Tracker:
         with self._lock:
             if self._is_stopped or self.is_paused:
                 return
+            self._pause_s = self._sampler.pace(perf_counter() - self._paced_from)
             alive = [each for each in threading.enumerate() if each.native_id is not None]
             self._sampler.sample(
                 {(t.ident or 0, t.native_id or 0): self._ledger_of(t).track for t in alive}

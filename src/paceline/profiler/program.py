@@ -73,6 +73,7 @@ class _Program(job.Leader):
 
     def _stop_the_program(self) -> None:
         """As by `sys.exit()`, so that it cleans up. If it takes too long, it is cut short."""
+        sys.setswitchinterval(5e-5)  # The program runs on meanwhile, and must not starve us.
         import psutil
 
         self.finish()

@@ -3,7 +3,16 @@
 import argparse
 import sys
 
-from benchmarks import breakout, environments, footprint, learning, profiling, pytorch, training
+from benchmarks import (
+    breakout,
+    environments,
+    footprint,
+    learning,
+    profiling,
+    pytorch,
+    training,
+    watching,
+)
 from paceline.runs.provenance import provenance
 
 TABLES = {
@@ -11,6 +20,7 @@ TABLES = {
     "environments": environments.run,
     "torch": pytorch.run,
     "profiling": profiling.run,
+    "watching": watching.run,
     "footprint": footprint.run,
     "learning": learning.run,
     "breakout": breakout.run,

@@ -101,6 +101,21 @@ class Counter(gym.Env):
         return getattr(self, name)
 
 
+class Painter(Counter):
+    """Draws its step as a shade of red, above a blue band."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
+
+    def render(self):
+        picture = np.zeros((31, 33, 3), np.uint8)
+        picture[:16, :, 0], picture[16:, :, 2] = 40 * self.t, 255
+        return picture
+
+
 class Faulty(Counter):
     """A Counter whose step number `at` returns `fault(result)`."""
 

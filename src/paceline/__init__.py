@@ -16,18 +16,22 @@ if TYPE_CHECKING:
     from paceline.ppo.agent import PPO
     from paceline.profiler.block import profile
     from paceline.profiler.racing import race
+    from paceline.runs.frames.stream import Stream
     from paceline.timing.spans import span
+    from paceline.viewer.serving import watch
 
-__all__ = ["PPO", "Timer", "make", "profile", "race", "rollout", "span"]
+__all__ = ["PPO", "Stream", "Timer", "make", "profile", "race", "rollout", "span", "watch"]
 
 _HOMES = {
     "PPO": "paceline.ppo.agent",
+    "Stream": "paceline.runs.frames.stream",
     "Timer": "paceline.envs.timer",
     "make": "paceline.envs.make",
     "profile": "paceline.profiler.block",
     "race": "paceline.profiler.racing",
     "rollout": "paceline.envs.rollout",
     "span": "paceline.timing.spans",
+    "watch": "paceline.viewer.serving",
 }
 
 if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.

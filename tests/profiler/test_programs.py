@@ -48,7 +48,7 @@ def test_the_program_cannot_tell(start_profile, finish, spawn):
     alone = spawn("train.py", *arguments, stdin=subprocess.PIPE).communicate("typed\n")[0]
     assert (done.code, done.output, done.profile["steps"]) == (3, alone, 1)
     assert alone.startswith("[]")
-    assert [path.name for path in Path("out").iterdir()] == ["profile.json"]
+    assert {path.name for path in Path("out").iterdir()} == {"profile.json", "status.json"}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import time
 from itertools import pairwise
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.browser import CHROMIUM, FLAGS
 from benchmarks.planted import Toy, loop
 from paceline import PPO, profile, span
 from paceline.report import report
@@ -19,15 +19,10 @@ HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\">'<b>$x$"
 
 def rendered(file):
     """The page once its scripts have run, with no way to any network."""
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    if browser is None:
+    if CHROMIUM is None:
         pytest.skip("needs Chromium")
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-    flags += [
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={Path('browser').resolve()}",
-    ]
-    command = [browser, *flags, "--dump-dom", Path(file).resolve().as_uri()]
+    flags = ["--headless", "--no-sandbox", *FLAGS, f"--user-data-dir={Path('browser').resolve()}"]
+    command = [CHROMIUM, *flags, "--dump-dom", Path(file).resolve().as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     return re.sub(r"<script>.*?</script>|data-figure=\"[^\"]*\"", "", dom, flags=re.DOTALL)
 

@@ -10,17 +10,25 @@ from paceline.base.errors import StorageError
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    with drafting(path) as draft, writing(path), draft.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Yields an empty file, which takes the place of `path` if the block ends well."""
+    draft = path.absolute().with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        draft.touch(exist_ok=False)
+    try:
+        yield draft
+        with writing(path):
+            draft.replace(draft.with_name(path.name))
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def remove_drafts(path: Path) -> None:

@@ -1,8 +1,26 @@
-"""Errors for stored files that are damaged, or newer than this paceline."""
+"""Refuse stored files that are damaged, or newer than this paceline."""
 
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from paceline.base.errors import InputError, brief
+
+_T = TypeVar("_T")
+
+
+class _Versioned(msgspec.Struct):
+    format_version: object = None
+
+
+def parse_versioned(text: str, path: Path, kind: type[_T], newest: int) -> _T:
+    """Read a JSON object that has a `format_version`."""
+    try:
+        check_version(path, msgspec.json.decode(text, type=_Versioned).format_version, newest)
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise damaged(path, error) from None
 
 
 def check_version(path: Path, found: object, newest: int) -> None:

@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter, UnknownOptionError
 
 from paceline.base.errors import InputError, PacelineError
 from paceline.base.version import __version__
-from paceline.cli import compare, evaluate, profile, race, report, train
+from paceline.cli import compare, evaluate, profile, race, report, train, watch
 from paceline.cli.helptext import print_panel
 from paceline.cli.output import complain
 
@@ -31,6 +31,7 @@ app.command(profile.profile, name="profile", sort_key=2)
 app.command(report.report, name="report", sort_key=3)
 app.command(compare.compare, name="compare", sort_key=4)
 app.command(race.race, name="race", sort_key=5)
+app.command(watch.watch, name="watch", sort_key=6)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

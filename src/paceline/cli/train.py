@@ -39,6 +39,7 @@ def train(
         str | None, _option("A YAML file of settings, a run's config.yaml, or an ML-Agents file.")
     ] = None,
     behavior: Annotated[str | None, _option("Which behaviour of an ML-Agents file.")] = None,
+    tensorboard: Annotated[bool, _option("Also write TensorBoard's event files.")] = False,
     json: Annotated[bool, _option("Print the final report as one JSON object.")] = False,
     **settings: Any,
 ) -> None:
@@ -77,10 +78,12 @@ def train(
             folder = folder or RunFolder.create_under(Path("runs"), session.setup.source.label)
         try:
             with _exit_as_error():
-                agent.learn(total, out=folder.home, resume=resume)
+                agent.learn(total, out=folder.home, resume=resume, tensorboard=tensorboard)
         except BaseException as error:
             if session.journal is not None:
-                error.add_note(_how_to_resume(env, folder.path, session.journal.saved_steps, error))
+                again = [*([env] if env else []), *["--tensorboard"] * tensorboard]
+                steps_kept = session.journal.saved_steps
+                error.add_note(_how_to_resume(again, folder.path, steps_kept, error))
             elif out is None:
                 folder.remove_if_unused()
             raise
@@ -101,9 +104,9 @@ def _exit_as_error() -> Iterator[None]:
         ) from None
 
 
-def _how_to_resume(env: str | None, out: Path, steps: int, error: BaseException) -> str:
+def _how_to_resume(arguments: list[str], out: Path, steps: int, error: BaseException) -> str:
     place = f"./{out}" if str(out).startswith("-") else str(out)
-    command = shlex.join(["paceline", "train", *([env] if env else []), "--out", place, "--resume"])
+    command = shlex.join(["paceline", "train", *arguments, "--out", place, "--resume"])
     when = "Once the cause is mended, resume" if isinstance(error, NonFiniteError) else "Resume"
     return f"The checkpoint holds {steps:,} steps. {when} with:\n  {command}"
 

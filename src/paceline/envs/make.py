@@ -1,7 +1,6 @@
 """Make an environment from whatever the user has."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
@@ -86,7 +85,7 @@ class EnvSource:
     def label(self) -> str:
         """What messages call the environment."""
         if isinstance(self.env, str):
-            return Path(self.env).name if ".py:" in self.env else self.env
+            return references.label(self.env)
         if self.is_instance:
             core = getattr(self.env, "unwrapped", self.env)
             return getattr(getattr(core, "spec", None), "id", None) or type(core).__name__
@@ -104,7 +103,8 @@ class EnvSource:
     def open(self, index: int) -> AnyEnv:
         """Make copy number `index`."""
         if self.is_atari:
-            return AtariGame(self.open_atari(1))
+            assert self.atari is not None
+            return AtariGame(self.env, self.atari, self.env_kwargs)
         if holds_not_repeatable(self.env_kwargs):
             raise InputError(f"env_kwargs could not be stored: {self.env_kwargs}. Pass it again.")
         maker = names.look_up(self.env) if isinstance(self.env, str) else self.env

@@ -1,8 +1,9 @@
 """Find the environment that a name stands for."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -23,7 +24,7 @@ def look_up(name: str) -> Callable[..., Any] | gym.envs.registration.EnvSpec:
         raise InputError(
             f"The environment could not be stored: {name}. Pass it again, as env= or --env."
         )
-    if name.startswith(dm_control.PREFIX) and name not in gym.registry:
+    if dm_control.is_task(name):
         return functools.partial(dm_control.DmControl, name)
     place, _, last = name.rpartition(":")
     if name.endswith(".py"):
@@ -51,22 +52,32 @@ def look_up(name: str) -> Callable[..., Any] | gym.envs.registration.EnvSpec:
 def make_registered(
     spec: gym.envs.registration.EnvSpec, kwargs: Mapping[str, Any], max_episode_steps: int | None
 ) -> Any:
-    entry = spec.entry_point
-    if "mujoco" in str(entry) and kwargs.get("render_mode") != "human":
+    if "mujoco" in str(spec.entry_point) and kwargs.get("render_mode") != "human":
         choose_renderer()
-    try:
-        creator = load_env_creator(entry) if isinstance(entry, str) else entry
-        if creator is None:
-            raise InputError(f"{spec.id} is registered without an entry point.")
-        own = {key: kwargs[key] for key in kwargs if key not in _GYMNASIUM_OPTIONS}
-        check_arguments(creator, {**spec.kwargs, **own}, spec.id)
-        # Gymnasium's checker would report a malformed result first, with less to go on.
-        options = {"disable_env_checker": True, **kwargs}
-        options.setdefault("max_episode_steps", max_episode_steps)
+    own = {key: kwargs[key] for key in kwargs if key not in _GYMNASIUM_OPTIONS}
+    check_arguments(creator_of(spec), {**spec.kwargs, **own}, spec.id)
+    # Gymnasium's checker would report a malformed result first, with less to go on.
+    options = {"disable_env_checker": True, **kwargs}
+    options.setdefault("max_episode_steps", max_episode_steps)
+    with _naming_extras(spec):
         return gym.make(spec.id, **options)
+
+
+def creator_of(spec: gym.envs.registration.EnvSpec) -> Callable[..., Any]:
+    entry = spec.entry_point
+    if entry is None:
+        raise InputError(f"{spec.id} is registered without an entry point.")
+    with _naming_extras(spec):
+        return load_env_creator(entry) if isinstance(entry, str) else entry
+
+
+@contextlib.contextmanager
+def _naming_extras(spec: gym.envs.registration.EnvSpec) -> Iterator[None]:
+    try:
+        yield
     except gym.error.DependencyNotInstalled as error:
         for package, extra in _EXTRAS.items():
-            if str(entry).startswith(package):
+            if str(spec.entry_point).startswith(package):
                 raise missing_extra(spec.id, extra) from None
         raise InputError(f"{spec.id} cannot be made: {error}") from None
 

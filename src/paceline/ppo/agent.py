@@ -17,8 +17,10 @@ from paceline.envs.make import EnvSource
 from paceline.findings import diagnose
 from paceline.ppo import evaluation, learning
 from paceline.ppo.evaluation import Evaluation
+from paceline.ppo.mirrors import Mirrors
 from paceline.ppo.progress import progress_display
 from paceline.ppo.session import Session, require_fit, stored_name
+from paceline.ppo.showing import video_batch
 from paceline.ppo.storage import read_saved, write_saved
 from paceline.ppo.streams import Purpose, stream
 from paceline.runs.folder import RunFolder, as_path
@@ -125,6 +127,7 @@ class PPO:
         progress: bool = True,
         out: PathLike | None = None,
         resume: bool = False,
+        tensorboard: bool = False,
     ) -> Result:
         """Train for `steps` more steps: by default those of the config file, or 200,000.
 
@@ -135,6 +138,7 @@ class PPO:
             out: A run folder to write. Without it no file is written.
             resume: Go on with the run in `out`, or start one if there is none. `steps` is then
                 the total, and settings that were not given are the run's.
+            tensorboard: Also write TensorBoard's event files, into `out`.
         """
         steps = parse("steps", optional(count()), steps)
         callbacks = _listed(callback)
@@ -143,6 +147,8 @@ class PPO:
         resume = parse("resume", boolean, resume)
         if resume and folder is None:
             raise InputError("resume=True needs out=, the run folder to go on with.")
+        mirrors = Mirrors(parse("tensorboard", boolean, tensorboard))
+        mirrors.check(has_folder=folder is not None)
         self._require_idle("learn")
 
         def on_iteration(metrics: dict[str, Any]) -> bool:
@@ -151,7 +157,7 @@ class PPO:
 
         self._is_learning = self._may_build_network = True
         try:
-            learning.learn(self._session, steps, on_iteration, display, folder, resume)
+            learning.learn(self._session, steps, on_iteration, display, folder, resume, mirrors)
         finally:
             self._is_learning = False
         state, account = self._session.state, copy.deepcopy(self._session.recorder.account)
@@ -188,6 +194,7 @@ class PPO:
         env: Any = None,
         stochastic: bool = False,
         seed: int = 0,
+        video: PathLike | None = None,
         **settings: Any,
     ) -> Evaluation:
         """Play whole episodes, and return their `mean_return`, `std_return` and `episodes`.
@@ -197,6 +204,7 @@ class PPO:
                 what the file names.
             stochastic: Sample actions instead of taking the likeliest.
             seed: Seeds the environment, and the sampling.
+            video: An .mp4 or .gif file to film the episodes into.
             **settings: `env_kwargs` or `max_episode_steps`, in place of those of training.
         """
         episodes, seed = parse("episodes", count(), episodes), parse("seed", count(0), seed)
@@ -216,7 +224,11 @@ class PPO:
                 )
             session.restart_episodes()
         index = chosen.n_envs if session.is_open else 0  # An env_index that is not in use.
-        with contextlib.closing(open_batch(source, range(index, index + 1))) as batch:
+        with (
+            contextlib.closing(open_batch(source, range(index, index + 1)))
+            if video is None
+            else video_batch(source, index, as_path(video, "video"))
+        ) as batch:
             require_fit("The environment does not fit the policy", session.state, batch.info)
             cap = max(evaluation.MAX_EPISODE_STEPS, chosen.max_episode_steps or 0)
             return evaluation.evaluate(session.state.policy, batch, episodes, stochastic, seed, cap)

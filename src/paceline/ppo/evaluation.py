@@ -4,17 +4,29 @@ import math
 import statistics
 import warnings
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
-from paceline.envs.transitions import EnvBatch, Transitions
+from paceline.envs.transitions import EnvBatch, Plan, Transitions
 from paceline.ppo.collector import check_transitions
-from paceline.ppo.policy import Policy
 from paceline.ppo.streams import Purpose, env_seeds, stream
 from paceline.timing.recorder import Recorder
 
 MAX_EPISODE_STEPS = 100_000
 _ROWS = 64
+
+
+class Decider(Protocol):
+    """The part of a `Policy` that plays."""
+
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def memory_size(self) -> int: ...
+
+    def decide(self, observed: Any, masks: Any, memories: Any, rng: Any) -> tuple[Any, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -51,7 +63,7 @@ class _Tally:
 
 
 def evaluate(
-    policy: Policy, batch: EnvBatch, episodes: int, stochastic: bool, seed: int, cap: int
+    policy: Decider, batch: EnvBatch, episodes: int, stochastic: bool, seed: int, cap: int
 ) -> Evaluation:
     """An episode that has not ended after `cap` steps is cut off there, with a warning."""
     n_envs = batch.info.n_envs
@@ -79,7 +91,7 @@ def evaluate(
 
 
 def _play(
-    policy: Policy,
+    policy: Decider,
     batch: EnvBatch,
     into: Transitions,
     tally: _Tally,

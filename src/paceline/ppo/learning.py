@@ -8,12 +8,14 @@ from paceline.base.errors import InputError, StorageError
 from paceline.envs.adapters import atari
 from paceline.ppo.interrupts import Interrupts
 from paceline.ppo.journal import Journal
+from paceline.ppo.mirrors import Mirror, Mirrors
 from paceline.ppo.progress import Progress
 from paceline.ppo.session import Session, stored_name
 from paceline.ppo.state import TrainingState
 from paceline.ppo.storage import read_saved
 from paceline.runs.folder import RunFolder
 from paceline.runs.metrics import read_rows
+from paceline.runs.status import Presence
 from paceline.settings.request import DEFAULT_STEPS
 from paceline.settings.schedules import schedule_of
 from paceline.timing.account import mark_timeline
@@ -29,6 +31,7 @@ def learn(
     progress: Progress,
     folder: RunFolder | None,
     resume: bool,
+    mirrors: Mirrors,
 ) -> None:
     with contextlib.ExitStack() as stack:
         stack.enter_context(session.recorder.running())
@@ -47,7 +50,7 @@ def learn(
             return
         session.total = total
         stack.callback(progress.end)
-        _Run(session, on_iteration, progress).train(total, folder)
+        _Run(session, on_iteration, progress).train(total, folder, mirrors)
 
 
 def _claim(session: Session, folder: RunFolder, resume: bool) -> None:
@@ -76,9 +79,11 @@ class _Run:
     def __init__(self, session: Session, on_iteration: OnIteration, progress: Progress) -> None:
         self._session, self._on_iteration, self._progress = session, on_iteration, progress
         self._journal: Journal | None = None
+        self._presence: Presence | None = None
+        self._mirrors: list[Mirror] = []
         self._interrupts = Interrupts()
 
-    def train(self, total: int, folder: RunFolder | None) -> None:
+    def train(self, total: int, folder: RunFolder | None, mirrors: Mirrors) -> None:
         session, progress = self._session, self._progress
         schedule = schedule_of(session.setup.settings)
         for note in session.request.notes:
@@ -91,16 +96,23 @@ class _Run:
         with contextlib.ExitStack() as stack:
             if folder is not None:
                 stack.enter_context(self._interrupts)
+                self._presence = stack.enter_context(Presence(folder.home))
                 self._journal = session.journal = Journal(folder, session.saved(checkpoint=True))
+            start = session.saved(checkpoint=False)
+            self._mirrors = stack.enter_context(mirrors.opened(folder, start))
             stack.push(self._finish)
             assert session.setup.compute is not None
             session.recorder.meter.torch_threads = session.setup.compute.threads
             stack.enter_context(session.recorder.metering())
             session.recorder.charge("setup")
             progress.begin(session.state.steps, total, session.state.episodes.mean_return)
-            for state, metrics in trainer.iterate(session.state, total, schedule, progress.pulse):
+            for state, metrics in trainer.iterate(session.state, total, schedule, self._pulse):
                 if not self._record(state, metrics):
                     break
+
+    def _pulse(self, in_flight: int) -> float:
+        due = self._progress.pulse(in_flight)
+        return due if self._presence is None else min(due, self._presence.beat())
 
     def _record(self, state: TrainingState, metrics: dict[str, Any]) -> bool:
         """Keep an iteration's state, with its row of metrics whatever the callbacks do."""
@@ -119,6 +131,8 @@ class _Run:
             self._interrupts.hold()
             if journal is not None:
                 journal.log(own, added={key: metrics[key] for key in metrics if key not in own})
+        for mirror in self._mirrors:
+            mirror.log(metrics | own)
         self._interrupts.release()
         if journal is not None and journal.is_due:
             journal.save(session.saved(checkpoint=True))

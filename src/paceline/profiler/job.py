@@ -22,6 +22,7 @@ from paceline.findings import diagnose
 from paceline.profiler.parts import PartsFolder
 from paceline.profiler.tracker import Tracker
 from paceline.runs.profile import write_profile
+from paceline.runs.status import Presence
 from paceline.timing.account import Account
 
 _SAVE_EVERY_S, _SAVING_SHARE, _FINISH_S = 1.0, 0.003, 2.0
@@ -86,11 +87,14 @@ class Leader(Member):
         super().__init__(parts)
         self.parts.begin()
         self._profile, self._command = profile, command
+        self._presence = None if profile is None else Presence(profile.parent)
         self.account = Account()
         """The whole job's, once it has finished."""
 
     def _on_turn(self) -> None:
         self._save_if_due()
+        if self._presence is not None:
+            self._presence.beat()
 
     def _save(self, account: Account, is_final: bool) -> None:
         if is_final:
@@ -107,6 +111,8 @@ class Leader(Member):
         whole.findings = diagnose(whole)
         if self._profile is not None:
             write_profile(self._profile, whole)
+        if self._presence is not None and is_final:
+            self._presence.end()
 
     def _hear_the_children_out(self) -> None:
         self.parts.end()

@@ -13,6 +13,7 @@ from paceline.base.errors import InputError, brief, did_you_mean
 from paceline.base.files import writing
 from paceline.profiler.parts import ORDERS, Orders
 from paceline.runs.folder import RunFolder, as_path
+from paceline.runs.status import Presence
 
 _BOOT = Path(__file__).with_name("boot")
 
@@ -36,6 +37,7 @@ def claim(folder: RunFolder) -> Path:
         raise InputError(f"Another process is writing a profile in {folder.path}, or was killed.")
     with writing(folder.path):
         parts.mkdir(parents=True)
+    Presence(folder.home).begin()
     return parts
 
 

@@ -1,8 +1,8 @@
 """One offline HTML file for a record."""
 
 import html
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from paceline.base.text import printable, shortened
 from paceline.report.trace import throughput
-from paceline.runs import metrics
+from paceline.runs.curves import Curves
 from paceline.timing.account import PHASES, Account
 from paceline.timing.markup import as_html
 from paceline.timing.sections import headline, measurements
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from paceline.report.record import Run
 
 Figure = dict[str, Any]
-_MAX_POINTS, _MAX_CURVES, _MAX_BARS = 1000, 24, 16
-_NOT_CURVES = {"steps", "iteration", "episodes", "wall_s", "steps_per_s"}
+_MAX_CURVES, _MAX_BARS = 24, 16
 _FIRST_CURVES = ("mean_return", "mean_length")
 _COLOURS = ("#bab0ac", "#54a24b", "#b6d99f", "#4c78a8", "#f58518", "#b279a2", "#eeca3b", "#79706e")
 
@@ -35,7 +34,7 @@ def page(label: str, account: Account, run: "Run | None") -> str:
         has_steps=bool(account.steps),
         tables=as_html(measurements(account)),
         timing=list(_timing_figures(account)),
-        learning=list(_curves(metrics.read_rows(run.metrics_file))) if run else [],
+        learning=list(_curves(run.metrics_file)) if run else [],
         plotly=get_plotlyjs(),
     )
 
@@ -108,22 +107,11 @@ def _text(name: str) -> str:
     return html.escape(shortened(printable(name), 60), quote=False)
 
 
-def _curves(rows: Iterable[dict[str, Any]]) -> Iterator[Figure]:
-    """Each number that changes in a run, from evenly thinned rows."""
-    kept: list[dict[str, Any]] = []
-    stride, row = 1, None
-    for number, row in enumerate(rows):
-        if number % stride == 0:
-            kept.append(row)
-        if len(kept) > _MAX_POINTS:
-            kept, stride = kept[::2], 2 * stride
-    kept += [row] if row is not None and row is not kept[-1] else []
-    names = dict.fromkeys([*_FIRST_CURVES, *(name for row in kept for name in row)])
-    for name in [name for name in names if name not in _NOT_CURVES][:_MAX_CURVES]:
-        points = [(row["steps"], row[name]) for row in kept if _is_number(row.get(name))]
+def _curves(metrics_file: Path) -> Iterator[Figure]:
+    """Each number that changes in a run."""
+    curves = Curves(metrics_file).read()
+    names = dict.fromkeys([*_FIRST_CURVES, *curves])
+    for name in [name for name in names if name != "steps_per_s"][:_MAX_CURVES]:
+        points = [(float(steps), value) for steps, _, value in curves.get(name, ())]
         if len({value for _, value in points}) > (name not in _FIRST_CURVES):
             yield _line(name, "steps", "", points)
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))

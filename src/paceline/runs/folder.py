@@ -11,6 +11,7 @@ from pathlib import Path
 from paceline.base.errors import InputError, brief
 from paceline.base.files import remove_drafts, writing
 from paceline.base.text import cannot_read
+from paceline.runs.locks import sole_writer
 from paceline.settings.config import Config, read_config
 
 
@@ -94,23 +95,12 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Create the folder and hold its lock, which the system frees if this process dies."""
-        import filelock  # Loaded late: only a writer needs it.
-
+        """Create the folder and hold its lock."""
         self.require_room()
-        lock = filelock.FileLock(self._lock)
-        with writing(self.path):
-            self.home.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(blocking=False)
-            except filelock.Timeout:
-                raise InputError(
-                    f"Another process is writing the run in {self.path}. "
-                    "Stop it, or choose another folder."
-                ) from None
-        try:
+        refusal = (
+            f"Another process is writing the run in {self.path}. Stop it, or choose another folder."
+        )
+        with sole_writer(self._lock, refusal):
             for path in self._files:
                 remove_drafts(path)
             yield
-        finally:
-            lock.release()

@@ -1,9 +1,10 @@
 """`metrics.jsonl`: one JSON object an iteration."""
 
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -24,6 +25,7 @@ def _plain(value: Any) -> Any:
 
 
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def append_row(path: Path, metrics: Mapping[str, Any]) -> None:
@@ -53,37 +55,88 @@ def sync(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+class Place(NamedTuple):
+    """How far a file has been read: its last row's line, and that line's number and end."""
+
+    line: bytes = b""
+    number: int = 0
+    end: int = 0
+
+    def holds_in(self, path: Path) -> bool:
+        """Whether the file still has that line there."""
+        try:
+            with path.open("rb") as file:
+                file.seek(self.end - len(self.line))
+                return file.read(len(self.line)) == self.line
+        except FileNotFoundError:
+            return False
+
+
 def read_rows(path: Path) -> Iterator[dict[str, Any]]:
-    return (row for row, _ in _scan(path))
+    return (row for row, _ in _scan(path, Place()))
+
+
+def read_batches(path: Path, after: Place) -> Iterator[tuple[list[dict[str, Any]], Place]]:
+    """The rows that follow `after`, about a megabyte at a time."""
+    rows, start = [], after.end
+    for row, place in _scan(path, after):
+        rows.append(row)
+        if place.end - start >= MAX_ROW_BYTES:
+            yield rows, place
+            rows, start = [], place.end
+    if rows:
+        yield rows, place
+
+
+def last_row(path: Path) -> dict[str, Any]:
+    """The newest row, or an empty one. Only the end of the file is read."""
+    size = path.stat().st_size if path.exists() else 0
+    for length in (4096, 2 * MAX_ROW_BYTES + 1) if size else ():
+        with path.open("rb") as file:
+            start = file.seek(max(0, size - length))
+            lines = file.read(length).split(b"\n")[bool(start) : -1]
+        if whole := [line for line in lines if line.strip()]:
+            return _parse(whole[-1], path, "its last line")
+    return {}
 
 
 def rewind(path: Path, steps: int) -> None:
     """Drop the rows after `steps`, and a torn last one."""
     keep = 0
-    for row, end in _scan(path):
+    for row, place in _scan(path, Place()):
         if row["steps"] > steps:
             break
-        keep = end
+        keep = place.end
     with writing(path), path.open("ab") as file:
         file.truncate(keep)
 
 
-def _scan(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
-    """Each whole row with the offset of its end. A last row that was cut off is passed over."""
+def _scan(path: Path, after: Place) -> Iterator[tuple[dict[str, Any], Place]]:
+    """Each whole row with its place. A last row that was cut off is passed over."""
     if not path.exists():
         return
     try:
         with path.open("rb") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), b""), 1):
-                if not line.strip() or (not line.endswith(b"\n") and not file.peek(1)):
-                    continue
-                try:
-                    row = msgspec.json.decode(line, type=dict[str, Any])
-                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                    raise damaged(path, f"line {number}: {error}") from None
-                check_version(path, row.pop("format_version", None), FORMAT_VERSION)
-                if not isinstance(row.get("steps"), int):
-                    raise damaged(path, f"line {number} has no steps")
-                yield row, file.tell()
+            end = file.seek(after.end)
+            lines = iter(functools.partial(file.readline, MAX_ROW_BYTES), b"")
+            for number, line in enumerate(lines, after.number + 1):
+                end += len(line)
+                if not line.endswith(b"\n") and len(line) < MAX_ROW_BYTES:
+                    return
+                if not line.isspace():
+                    yield _parse(line, path, number), Place(line, number, end)
     except OSError as error:
         raise cannot_read(path, error) from None
+
+
+def _parse(line: bytes, path: Path, which: int | str) -> dict[str, Any]:
+    try:
+        row = _decode(line)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        problem = str(error)
+    else:
+        check_version(path, row.pop("format_version", None), FORMAT_VERSION)
+        if isinstance(row.get("steps"), int):
+            return row
+        problem = "it has no steps"
+    raise damaged(path, f"{'line ' * isinstance(which, int)}{which}: {problem}")

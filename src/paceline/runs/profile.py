@@ -5,16 +5,12 @@ from pathlib import Path
 import msgspec
 
 from paceline.base.files import write_atomically
-from paceline.base.formats import check_version, damaged
+from paceline.base.formats import parse_versioned
 from paceline.base.text import read_text
 from paceline.timing.account import Account
 
 FORMAT_VERSION = 1
 MAX_BYTES = 64 * 1024 * 1024
-
-
-class _Versioned(msgspec.Struct):
-    format_version: object = None
 
 
 class _Stored(msgspec.Struct):
@@ -32,10 +28,4 @@ def read_profile(path: Path) -> Account:
 
 
 def parse_profile(text: str, path: Path) -> Account:
-    try:
-        check_version(
-            path, msgspec.json.decode(text, type=_Versioned).format_version, FORMAT_VERSION
-        )
-        return msgspec.json.decode(text, type=_Stored).account
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise damaged(path, error) from None
+    return parse_versioned(text, path, _Stored, FORMAT_VERSION).account

@@ -20,6 +20,11 @@ def is_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None
 
 
+def label(name: str) -> str:
+    """An environment's name without the folder of its file."""
+    return Path(name).name if ".py:" in name else name
+
+
 def not_repeatable(description: str) -> str:
     """What a file holds in place of a value that cannot be written down."""
     return f"{_MARK}{description}>"

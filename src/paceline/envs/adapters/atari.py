@@ -142,38 +142,59 @@ class AtariGames(VectorEnv[Any, Any, Any]):
 
 
 class AtariGame(gym.Env[Any, Any]):
-    """One game, seen as in training. `info` has its `lives`."""
+    """One game, seen as in training. `info` has its `lives`.
 
-    def __init__(self, games: AtariGames) -> None:
-        self._games = games
-        self.observation_space = games.single_observation_space
-        self.action_space = games.single_action_space
-        self._next_game: Any = None
+    ale-py's vector environment cannot render. So a twin of the game, which observes the whole
+    screen in colour, gets the same seed and the same actions.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 60}  # noqa: RUF012
+
+    def __init__(self, name: str, protocol: Protocol, options: Mapping[str, Any]) -> None:
+        options = dict(options)
+        self.render_mode = options.pop("render_mode", None)
+        if self.render_mode not in (None, "rgb_array"):
+            raise InputError(f"render_mode={self.render_mode!r} is not supported; use 'rgb_array'.")
+        self._twins = [AtariGames(name, 1, protocol, options, 1)]
+        if self.render_mode:
+            screen = {**options, "img_height": 210, "img_width": 160, "grayscale": False}
+            self._twins.append(AtariGames(name, 1, protocol._replace(frame_stack=1), screen, 1))
+        self.observation_space = self._twins[0].single_observation_space
+        self.action_space = self._twins[0].single_action_space
+        self._next_games: list[Any] = []
+        self._seen: list[Any] = []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
-        started, self._next_game = self._next_game, None
-        if started is None or seed is not None:
-            started = self._games.reset(seed=None if seed is None else [seed % 2**31])
-        observations, info = started
-        self._lives = int(info["lives"][0])
-        return observations[0], {"lives": self._lives}
+        started, self._next_games = self._next_games, []
+        if not started or seed is not None:
+            seed = int(self.np_random.integers(2**31)) if seed is None else seed % 2**31
+            started = [each.reset(seed=[seed]) for each in self._twins]
+        self._seen = [observations[0] for observations, _ in started]
+        self._lives = int(started[0][1]["lives"][0])
+        return self._seen[0], {"lives": self._lives}
 
     def step(self, action: Any) -> Any:
         if not isinstance(self.action_space, gym.spaces.Box) and action not in self.action_space:
             raise InputError(f"The action {brief(action)} is not in {self.action_space}.")
         actions = np.array([action], self.action_space.dtype)
-        observations, rewards, terminated, truncated, info = self._games.step(actions)
+        results = [each.step(actions) for each in self._twins]
+        _, rewards, terminated, truncated, info = results[0]
         ending = bool(terminated[0]), bool(truncated[0])
-        self._next_game = (observations, info) if any(ending) else None
+        self._next_games = [(each[0], each[4]) for each in results] if any(ending) else []
         if any(ending):  # The next game has begun, and the results are partly its own.
-            observations, self._lives = info["final_obs"], 0 if terminated[0] else self._lives
+            self._seen = [each[4]["final_obs"][0] for each in results]
+            self._lives = 0 if terminated[0] else self._lives
         else:
-            self._lives = int(info["lives"][0])
-        return observations[0], float(rewards[0]), *ending, {"lives": self._lives}
+            self._seen, self._lives = [each[0][0] for each in results], int(info["lives"][0])
+        return self._seen[0], float(rewards[0]), *ending, {"lives": self._lives}
+
+    def render(self) -> Any:
+        return self._seen[1][-1] if len(self._seen) > 1 else None
 
     def close(self) -> None:
-        self._games.close()
+        for each in self._twins:
+            each.close()
 
 
 def _spec(name: str) -> gym.envs.registration.EnvSpec:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import registry, spaces
 
 from paceline.base.errors import InputError, did_you_mean, require_extra
 from paceline.envs.adapters.dm_env import DmEnv
@@ -16,6 +16,11 @@ from paceline.envs.headless import choose_renderer, require_renderer
 from paceline.settings.values import boolean, count, parse
 
 PREFIX = "dm_control/"
+
+
+def is_task(name: str) -> bool:
+    """Whether the name is ours to make. Shimmy may have registered it."""
+    return name.startswith(PREFIX) and name not in registry
 
 
 class DmControl(DmEnv):

@@ -1,0 +1,70 @@
+"""A run's metrics as curves of bounded size, kept up to date by reading only what is new."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from paceline.runs import metrics
+
+_MAX_CURVES = 64
+_AXES = ("steps", "wall_s", "iteration", "episodes")
+
+Point = tuple[int, float | None, float]
+"""The steps, the wall time and the value."""
+
+
+class _Thinned:
+    """Every so-manyth point, and the newest."""
+
+    def __init__(self, limit: int) -> None:
+        self.kept: list[Point] = []
+        self.count, self.stride, self.limit = 0, 1, limit
+        self.newest: Point
+
+    def extend(self, points: list[Point]) -> None:
+        self.kept += points[-self.count % self.stride :: self.stride]
+        self.count, self.newest = self.count + len(points), points[-1]
+        while len(self.kept) > self.limit:
+            self.kept, self.stride = self.kept[::2], 2 * self.stride
+
+
+class Curves:
+    """Each metric is thinned by itself, so that a rare one keeps its points."""
+
+    def __init__(self, path: Path, max_points: int = 1000) -> None:
+        self._path, self._max_points = path, max_points
+        self._curves: dict[str, _Thinned] = {}
+        self._place = metrics.Place()
+
+    def read(self) -> dict[str, list[Point]]:
+        if not self._place.holds_in(self._path):  # A resumed run has dropped its last rows.
+            self._curves, self._place = {}, metrics.Place()
+        for rows, place in metrics.read_batches(self._path, self._place):
+            self._add(rows)
+            self._place = place
+        return {
+            name: each.kept if each.kept[-1] is each.newest else [*each.kept, each.newest]
+            for name, each in self._curves.items()
+        }
+
+    def _add(self, rows: list[dict[str, Any]]) -> None:
+        steps = [row["steps"] for row in rows]
+        times = [each if is_number(each := row.get("wall_s")) else None for row in rows]
+        names: dict[str, Any] = {}
+        for row in rows:
+            names |= row
+        for name in names:
+            if name in _AXES or (name not in self._curves and len(self._curves) >= _MAX_CURVES):
+                continue
+            values = [row.get(name) for row in rows]
+            points = list(zip(steps, times, values, strict=True))
+            if set(map(type, values)) != {float}:  # JSON has no float that is not finite.
+                points = [each for each in points if is_number(each[2])]
+            if points:
+                self._curves.setdefault(name, _Thinned(self._max_points)).extend(points)  # type: ignore[arg-type]
+
+
+def is_number(value: object) -> bool:
+    if isinstance(value, int):
+        return abs(value) < 1e300
+    return isinstance(value, float) and math.isfinite(value)

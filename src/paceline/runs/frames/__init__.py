@@ -1,0 +1,1 @@
+"""Recordings: the frames that a `Stream` writes, and the viewer reads."""

@@ -1,0 +1,1 @@
+"""Serve run folders to a browser."""

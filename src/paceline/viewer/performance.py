@@ -1,0 +1,88 @@
+"""What Play does: act in a copy of a run's environment, and stream the pictures."""
+
+import itertools
+import time
+from pathlib import Path
+from typing import Any, NoReturn
+
+from paceline.base.errors import InputError
+from paceline.envs.filming import MAX_FPS, Filming
+from paceline.envs.make import EnvSource
+from paceline.ppo.evaluation import MAX_EPISODE_STEPS, evaluate
+from paceline.ppo.session import require_fit
+from paceline.ppo.showing import filmed_batch
+from paceline.ppo.storage import read_saved
+from paceline.runs.folder import RunFolder
+from paceline.runs.frames.stream import Stream
+from paceline.runs.status import Watch
+from paceline.settings.references import is_not_repeatable
+from paceline.settings.schema import Settings
+from paceline.viewer.entries import stamp
+from paceline.viewer.frames import compressed
+
+_MAX_BYTES, _MAX_LAG_S, _REST_S = 64_000_000, 0.15, 0.4
+
+
+def perform(run: Path, folder: Path) -> NoReturn:
+    """Actions are sampled, as in training, so that the returns are those of the curve."""
+    policy = _Newest(RunFolder(run).policy)
+    config = policy.saved.config
+    if is_not_repeatable(config.env):
+        raise InputError(
+            f"Play cannot make this run's environment: {config.env}. Train on its id, or on a "
+            "function in a module or a file."
+        )
+    settings = Settings(**config.settings)
+    with Stream(folder, fps=MAX_FPS, max_bytes=_MAX_BYTES) as stream:
+        camera = _Camera(stream, policy)
+        # The trainer's environments may hold ports or folders by their `env_index`.
+        index = settings.n_envs if Watch(run).status().state == "running" else 0
+        with filmed_batch(EnvSource.of(config.env, settings), index, camera) as batch:
+            require_fit("The environment does not fit the policy", policy.saved.state, batch.info)
+            for seed in itertools.count():
+                evaluate(policy, batch, 1, True, seed, MAX_EPISODE_STEPS)
+    raise AssertionError
+
+
+class _Newest:
+    """The policy in a file, as that changes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._stamp = path, -1
+        self.update()
+        self.plan, self.memory_size = self._policy.plan, self._policy.memory_size
+
+    def update(self) -> None:
+        if (now := stamp(self._path)) != self._stamp:
+            self.saved, self._stamp = read_saved(self._path), now
+            self._policy = self.saved.state.policy
+
+    def decide(self, observed: Any, masks: Any, memories: Any, rng: Any) -> tuple[Any, Any]:
+        return self._policy.decide(observed, masks, memories, rng)
+
+
+class _Camera:
+    """Keeps the simulator's clock to the real one. If drawing is slow, steps go unseen."""
+
+    def __init__(self, stream: Stream, policy: _Newest) -> None:
+        self._stream, self._policy = stream, policy
+        self._due = self._shown = 0.0
+        """When this step should be seen, and when the last that was drawn should have been."""
+
+    def __call__(self, env: Filming) -> None:
+        now = time.monotonic()
+        if env.steps:
+            self._due += 1 / env.steps_per_s
+        else:
+            self._stream.mark_episode()
+            self._due, self._shown = now, 0.0
+        unseen_s, is_late = self._due - self._shown, now - self._due > 1 / MAX_FPS
+        if not env.has_ended and unseen_s < (_MAX_LAG_S if is_late else 0.99 / MAX_FPS):
+            return
+        self._due = self._shown = max(self._due, now - _MAX_LAG_S)
+        image = compressed(env.picture())
+        time.sleep(max(0.0, self._due - time.monotonic()))
+        trained = f"after {self._policy.saved.state.steps:,} steps"
+        self._stream.send({"image": image, "return": env.total_reward, "policy": trained})
+        self._policy.update()
+        time.sleep(_REST_S * env.has_ended)

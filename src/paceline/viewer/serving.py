@@ -1,0 +1,97 @@
+"""Listen on a port, say where, and serve until interrupted."""
+
+import contextlib
+import errno
+import getpass
+import ipaddress
+import os
+import secrets
+import socket
+
+import uvicorn
+
+from paceline.base.errors import InputError, brief
+from paceline.base.text import printable
+from paceline.runs.folder import as_path
+from paceline.settings.values import count, optional, parse
+from paceline.viewer.catalogue import Catalogue
+from paceline.viewer.guard import LOCAL_NAMES, Guard
+from paceline.viewer.players import Players
+from paceline.viewer.routes import application
+
+_USUAL_PORTS = range(7223, 7243)
+
+
+def watch(
+    folder: str | os.PathLike[str] = ".", *, port: int | None = None, host: str = "127.0.0.1"
+) -> None:
+    """Serve the runs, profiles and recordings under `folder` to a browser, until interrupted.
+
+    Call it in a process of its own: beside a simulation, it would compete for the GIL.
+
+    Args:
+        port: By default 7223, or the next that is free. 0 takes any.
+        host: The address to listen on. With any but 127.0.0.1, a printed token is required.
+    """
+    root = as_path(folder, "folder")
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is a file. Name the folder that holds your runs.")
+    port = parse("port", optional(count(0, 65_535)), port)
+    token = None if host in LOCAL_NAMES else secrets.token_urlsafe(24)
+    with _listen(host, port) as listener, contextlib.closing(Players()) as players:
+        waiting = "" if root.exists() else ", which does not exist yet,"
+        lines = [f"Watching {root}{waiting} at {_address(listener, token)}"]
+        lines += _tunnel(listener, token)
+        print(*map(printable, lines), "Press Ctrl-C to stop.", sep="\n", flush=True)
+        app = Guard(application(Catalogue(root), players), token)
+        config = uvicorn.Config(
+            app, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=1
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for each in _USUAL_PORTS if port is None else [port]:
+        try:
+            listener = socket.create_server((host, each), family=family)
+        except (OSError, UnicodeError, TypeError) as error:
+            number = getattr(error, "errno", None) or 0
+            if number != errno.EADDRINUSE:
+                cause = os.strerror(number) if number > 0 else "there is no such address"
+                raise InputError(f"Cannot listen on {brief(host)}, port {each}: {cause}.") from None
+        else:
+            # Or each small answer would wait 40 ms for the acknowledgement of its head.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
+    raise InputError(f"Port {each} is in use. Choose another with --port, or --port 0 for any.")
+
+
+def _host_of(listener: socket.socket) -> str:
+    address = ipaddress.ip_address(listener.getsockname()[0])
+    if address.is_unspecified:
+        return "127.0.0.1" if address.version == 4 else "[::1]"
+    return str(address) if address.version == 4 else f"[{address}]"
+
+
+def _address(listener: socket.socket, token: str | None, host: str | None = None) -> str:
+    query = f"?token={token}" if token else ""
+    return f"http://{host or _host_of(listener)}:{listener.getsockname()[1]}/{query}"
+
+
+def _tunnel(listener: socket.socket, token: str | None) -> list[str]:
+    """In a remote shell, how to reach the page."""
+    connection = os.environ.get("SSH_CONNECTION", "").split()
+    if len(connection) != 4:
+        return []
+    *_, server, ssh_port = connection
+    port = listener.getsockname()[1]
+    user = ""
+    with contextlib.suppress(KeyError, OSError):  # This user has no name, as in some containers.
+        user = f"{getpass.getuser()}@"
+    option = "" if ssh_port == "22" else f"-p {ssh_port} "
+    return [
+        "This shell is remote. On your own machine, run",
+        f"  ssh -N -L {port}:{_host_of(listener)}:{port} {option}{user}{server}",
+        f"and open {_address(listener, token, '127.0.0.1')}",
+    ]

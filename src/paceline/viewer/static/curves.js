@@ -1,0 +1,116 @@
+// The learning curves of the selected runs, overlaid.
+
+import { Answers } from "./api.js";
+import { Chart } from "./chart.js";
+import { arrange, h, refill, section } from "./dom.js";
+import { compact, duration, roundStep } from "./format.js";
+
+const FIRST = ["mean_return", "steps_per_s", "mean_length"];
+const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600];
+const clockStep = (size) =>
+  size <= 10
+    ? roundStep(size)
+    : (CLOCK_STEPS.find((each) => each >= size) ?? 3600 * roundStep(size / 3600));
+const AXES = {
+  Steps: { column: 0, format: compact },
+  Time: { column: 1, format: duration, step: clockStep },
+};
+
+export class Curves {
+  #answers = new Answers("curves");
+  #runs = [];
+  #shown = "";
+  #charts = new Map();
+  #grid = h(".charts");
+  #notes = h("div");
+  #axis = "Steps";
+  #range = null;
+  #reset = h("button.small", { hidden: true, onclick: () => this.#zoom(null) }, "Reset zoom");
+  #smoothing = h("input", {
+    type: "range",
+    max: 0.95,
+    step: 0.05,
+    value: 0,
+    oninput: () => this.#draw(),
+  });
+  #switches = Object.keys(AXES).map((name) =>
+    h("button", { onclick: () => ((this.#axis = name), this.#zoom(null)) }, name),
+  );
+
+  constructor() {
+    const tools = [
+      this.#reset,
+      h("label", null, "Smooth", this.#smoothing),
+      h(".switch", null, this.#switches),
+    ];
+    const { element, body } = section("Learning", ...tools);
+    body.append(this.#notes, this.#grid);
+    this.element = element;
+  }
+
+  async update(entries) {
+    this.#runs = await this.#answers.about(entries.filter((each) => each.kinds.includes("run")));
+    const shown = JSON.stringify(
+      this.#runs.map(({ entry, stamp }) => [entry.key, entry.colour, stamp]),
+    );
+    if (shown !== this.#shown) this.#draw();
+    this.#shown = shown;
+  }
+
+  #zoom(range) {
+    this.#range = range;
+    this.#draw();
+  }
+
+  #draw() {
+    const axis = { ...AXES[this.#axis], range: this.#range };
+    this.element.hidden = !this.#runs.length;
+    this.#reset.hidden = !this.#range;
+    for (const each of this.#switches) each.ariaPressed = each.textContent === this.#axis;
+    const lines = new Map(FIRST.map((name) => [name, []]));
+    for (const { entry, result } of this.#runs) {
+      for (const [name, columns] of Object.entries(result ?? {})) {
+        const values = name === "steps_per_s" ? rates(columns) : columns[2];
+        const kept = values
+          .map((_, index) => index)
+          .filter((i) => columns[axis.column][i] !== null);
+        const [xs, ys] = [columns[axis.column], values].map((all) => kept.map((i) => all[i]));
+        const weight = Number(this.#smoothing.value);
+        const curve = weight ? { ys: smoothed(ys, weight), raw: ys } : { ys };
+        lines.set(name, [...(lines.get(name) ?? []), { ...entry, xs, ...curve }]);
+      }
+    }
+    const charts = new Map();
+    for (const [name, series] of lines) {
+      const values = series.flatMap((each) => each.raw ?? each.ys);
+      if (!series.length || (!FIRST.includes(name) && new Set(values).size < 2)) continue;
+      charts.set(name, this.#charts.get(name) ?? new Chart(name, (range) => this.#zoom(range)));
+      charts.get(name).element.classList.add("card");
+      charts.get(name).show(series, axis);
+    }
+    this.#charts = charts;
+    arrange(
+      this.#grid,
+      [...charts.values()].map((each) => each.element),
+    );
+    const errors = this.#runs.map((each) => each.error).filter(Boolean);
+    refill(this.#notes, [errors, charts.size > 0], () => [
+      errors.map((each) => h("p.problem", null, each)),
+      !charts.size && !errors.length && h("p.note", null, "No iteration has ended yet."),
+    ]);
+  }
+}
+
+/** The file holds the rate of the whole run so far. This is the rate since the last point. */
+function rates([steps, seconds, means]) {
+  return means.map((mean, i) =>
+    i && seconds[i] > seconds[i - 1]
+      ? (steps[i] - steps[i - 1]) / (seconds[i] - seconds[i - 1])
+      : mean,
+  );
+}
+
+function smoothed(values, weight) {
+  let [sum, total] = [0, 0];
+  return values.map((value) => (sum = sum * weight + value) / (total = total * weight + 1));
+}

@@ -1,0 +1,93 @@
+// Build elements. Text always goes in as text, never as markup.
+
+/** h("td.number", {title: "..."}, child, ...) */
+export function h(spec, properties, ...children) {
+  const [tag, ...classes] = spec.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes);
+  const { style, ...rest } = properties ?? {};
+  for (const [name, value] of Object.entries(style ?? {})) element.style.setProperty(name, value);
+  Object.assign(element, rest);
+  fill(element, ...children);
+  return element;
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((each) => each || each === 0));
+}
+
+const shown = new WeakMap();
+
+/** Rebuild only when `data` has changed, so that hovering and selecting text are not disturbed. */
+export function refill(element, data, build) {
+  const text = JSON.stringify(data);
+  if (shown.get(element) !== text) {
+    shown.set(element, text);
+    fill(element, build());
+  }
+}
+
+/** Make `elements` the children, and leave alone those that are in place. */
+export function arrange(parent, elements) {
+  for (const child of [...parent.children]) if (!elements.includes(child)) child.remove();
+  elements.forEach((each, index) => {
+    if (parent.children[index] !== each) parent.insertBefore(each, parent.children[index] ?? null);
+  });
+}
+
+const ICONS = {
+  play: "M5 3.5v9l7.5-4.5z",
+  pause: "M5.5 3.5v9M10.5 3.5v9",
+  back: "M10 4L6 8l4 4",
+  forward: "M6 4l4 4-4 4",
+  previous: "M4.5 4v8M12 4L7.5 8 12 12z",
+  next: "M11.5 4v8M4 4l4.5 4L4 12z",
+  fit: "M3 6V3h3M10 3h3v3M13 10v3h-3M6 13H3v-3",
+  close: "M4 4l8 8M12 4l-8 8",
+  theme: "M13 9.5A5.5 5.5 0 0 1 6.5 3 5.5 5.5 0 1 0 13 9.5z",
+};
+
+export function icon(name) {
+  const make = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
+  const [svg, path] = [make("svg"), make("path")];
+  svg.setAttribute("viewBox", "0 0 16 16");
+  path.setAttribute("d", ICONS[name]);
+  svg.append(path);
+  return svg;
+}
+
+export function iconButton(name, title, onclick) {
+  return h("button.icon", { title, ariaLabel: title, onclick }, icon(name));
+}
+
+export const swatch = (colour) => h("span.swatch", { style: { background: colour } });
+export const badge = (state) => h(`span.badge.${state}`, null, state);
+
+export function section(title, ...tools) {
+  const body = h("div");
+  const head = h(".heading", null, h("h2", null, title), ...tools);
+  return { body, element: h("section", { hidden: true }, head, body) };
+}
+
+/** A canvas that keeps to its element's size. `paint(context, width, height)` is in CSS pixels. */
+export function surface(canvas, paint) {
+  let isQueued = false;
+  const redraw = () => {
+    if (isQueued) return;
+    isQueued = true;
+    requestAnimationFrame(() => {
+      isQueued = false;
+      const [width, height, ratio] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
+      if (!width || !height) return;
+      [canvas.width, canvas.height] = [Math.round(width * ratio), Math.round(height * ratio)];
+      const context = canvas.getContext("2d");
+      context.scale(ratio, ratio);
+      context.font = "11px system-ui, sans-serif";
+      context.lineJoin = "round";
+      paint(context, width, height);
+    });
+  };
+  new ResizeObserver(redraw).observe(canvas);
+  canvas.redraw = redraw;
+  return redraw;
+}

@@ -1,0 +1,80 @@
+// The list of entries, by folder.
+
+import { arrange, h, refill } from "./dom.js";
+import { compact, number, whole } from "./format.js";
+
+const MAX_ROWS = 500;
+const collator = new Intl.Collator("en", { numeric: true });
+
+export class Sidebar {
+  #nodes = new Map();
+
+  constructor(list, filter, selection) {
+    Object.assign(this, { list, filter, selection });
+  }
+
+  update(entries, selected) {
+    const words = this.filter.value.toLowerCase().split(/\s+/);
+    const text = (entry) => `${entry.name} ${entry.env ?? ""} ${entry.state}`.toLowerCase();
+    const folder = (entry) => entry.name.slice(0, Math.max(0, entry.name.lastIndexOf("/")));
+    const matching = entries
+      .filter((entry) => words.every((word) => text(entry).includes(word)))
+      .sort((a, b) => collator.compare(folder(a), folder(b)) || collator.compare(a.name, b.name));
+    const colours = new Map(selected.map((each) => [each.key, each.colour]));
+    const nodes = new Map();
+    const place = (id, data, build) => {
+      nodes.set(id, this.#nodes.get(id) ?? h("div"));
+      refill(nodes.get(id), data, build);
+    };
+    for (const [name, members] of Map.groupBy(matching.slice(0, MAX_ROWS), folder)) {
+      const keys = members.map((each) => each.key);
+      if (name) place(`folder ${name}`, keys, () => this.#heading(name, keys));
+      for (const entry of members) {
+        const colour = colours.get(entry.key);
+        place(`entry ${entry.key}`, [entry.state, colour], () => this.#row(entry, colour));
+        nodes.get(`entry ${entry.key}`).querySelector(".about").textContent = about(entry);
+      }
+    }
+    const more = matching.length - MAX_ROWS;
+    if (more > 0)
+      place("more", more, () => h("p.note", null, `${whole(more)} more: use the filter.`));
+    this.#nodes = nodes;
+    arrange(this.list, [...nodes.values()]);
+  }
+
+  #heading(name, keys) {
+    const onclick = () => this.selection.choose(keys);
+    return h("button.folder", { title: `Show all in ${name}`, onclick }, name);
+  }
+
+  #row(entry, colour) {
+    const { selection } = this;
+    const box = h("input", {
+      type: "checkbox",
+      checked: Boolean(colour),
+      title: "Show beside the others",
+      ariaLabel: `Show ${entry.name}`,
+      style: { "--colour": colour ?? "transparent" },
+      onclick: (event) => {
+        event.preventDefault();
+        selection.toggle(entry.key);
+      },
+    });
+    const onclick = (event) =>
+      event.ctrlKey || event.metaKey || event.shiftKey
+        ? selection.toggle(entry.key)
+        : selection.choose([entry.key]);
+    const name = h("span.name", null, entry.name.slice(entry.name.lastIndexOf("/") + 1));
+    const state = h(`span.state.${entry.state}`, null, entry.state);
+    const label = h("button", { title: entry.name, onclick }, name, state, h("span.about"));
+    return h(colour ? ".row.selected" : ".row", null, box, label);
+  }
+}
+
+function about(entry) {
+  if (entry.kinds.includes("run")) {
+    const score = entry.mean_return === undefined ? "" : number(entry.mean_return);
+    return [entry.env, compact(entry.steps ?? 0), score].filter(Boolean).join(" · ");
+  }
+  return entry.frames === undefined ? entry.kinds[0] : `${whole(entry.frames)} frames`;
+}

@@ -1,0 +1,63 @@
+// The players of the selected recordings, and of the runs whose Play was pressed.
+
+import { ask } from "./api.js";
+import { arrange, h, section } from "./dom.js";
+import { Player } from "./player.js";
+
+export class Simulations {
+  #players = new Map();
+  #playing = new Map();
+  #entries = [];
+  #grid = h(".players");
+  #refusal = h("p.problem", { hidden: true });
+
+  constructor() {
+    const { element, body } = section("Simulations");
+    body.append(this.#refusal, this.#grid);
+    this.element = element;
+  }
+
+  async play({ key }) {
+    const { error } = await ask("play", { key }, "POST");
+    Object.assign(this.#refusal, { hidden: !error, textContent: error ?? "" });
+    if (!error) this.#playing.set(key, performance.now()); // A new id, and so a new player.
+    this.update(this.#entries);
+  }
+
+  async #stop(key) {
+    this.#playing.delete(key);
+    this.update(this.#entries);
+    await ask("stop", { key }, "POST");
+  }
+
+  update(entries) {
+    this.#entries = entries;
+    for (const key of this.#playing.keys()) {
+      // The server ends it by itself, unless another page is watching it.
+      if (!entries.some((each) => each.key === key)) this.#playing.delete(key);
+    }
+    const players = new Map();
+    const keep = (id, ...parts) => players.set(id, this.#players.get(id) ?? new Player(...parts));
+    for (const { key, name, kinds } of entries) {
+      if (this.#playing.has(key)) {
+        const waiting = "Starting a copy of the environment…";
+        keep(
+          `${this.#playing.get(key)} ${key}`,
+          `${name}: the newest policy`,
+          { key, play: 1 },
+          waiting,
+          () => this.#stop(key),
+        );
+      }
+      if (kinds.includes("recording"))
+        keep(`frames ${key}`, name, { key }, "No frame has been sent yet.");
+    }
+    for (const [id, player] of this.#players) if (!players.has(id)) player.close();
+    this.#players = players;
+    this.element.hidden = !players.size && this.#refusal.hidden;
+    arrange(
+      this.#grid,
+      [...players.values()].map((each) => each.element),
+    );
+  }
+}

@@ -10,6 +10,7 @@ from benchmarks import (
     learning,
     profiling,
     pytorch,
+    suites,
     training,
     watching,
 )
@@ -23,6 +24,7 @@ TABLES = {
     "watching": watching.run,
     "footprint": footprint.run,
     "learning": learning.run,
+    "suites": suites.run,
     "breakout": breakout.run,
 }
 

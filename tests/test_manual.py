@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from paceline.bench import bench
 from paceline.settings.config import parse_config
 
 ROOT = Path(__file__).parents[1]
@@ -40,6 +41,12 @@ def test_commands(page, cli):
 @with_blocks("yaml")
 def test_files(page):
     assert all(parse_config(text, page).settings for text in blocks(page, "yaml"))
+
+
+def test_the_suite_file():
+    (text,) = blocks(ROOT / "docs/benchmarks.md", 'yaml title="suite"')
+    Path("mine.yaml").write_text(text)
+    assert len(bench("mine.yaml", dry_run=True).to_dict()["runs"]) == 20
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

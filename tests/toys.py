@@ -116,6 +116,12 @@ class Painter(Counter):
         return picture
 
 
+class Broken(Counter):
+    def step(self, action):
+        print("about to fail")
+        raise KeyError("the simulator is broken")
+
+
 class Faulty(Counter):
     """A Counter whose step number `at` returns `fault(result)`."""
 

@@ -75,7 +75,7 @@ def test_the_trainer_beats_within_a_rollout_and_without_a_thread(monkeypatch):
     assert len(set(seen)) > 5
 
 
-def test_curves_are_thinned_evenly_keep_rare_values_and_follow_a_rewind():
+def test_thinned_curves_keep_their_extremes_and_rare_values_and_follow_a_rewind():
     path = Path("metrics.jsonl")
     curves = Curves(path, max_points=10)
 
@@ -83,7 +83,14 @@ def test_curves_are_thinned_evenly_keep_rare_values_and_follow_a_rewind():
         for each in steps:
             rare = {"rare": each} if each % 40 == 3 else {}
             metrics.append_row(
-                path, {"steps": each, "a": each * scale, "b": None, "c": "x", **rare}
+                path,
+                {
+                    "steps": each,
+                    "a": -5 if each == 50 else each * scale,
+                    "b": None,
+                    "c": "x",
+                    **rare,
+                },
             )
 
     assert (curves.read(), metrics.last_row(path)) == ({}, {})
@@ -91,13 +98,13 @@ def test_curves_are_thinned_evenly_keep_rare_values_and_follow_a_rewind():
         append(range(start, start + 33))
         found = curves.read()
     assert found == Curves(path, max_points=10).read()
-    assert [value for *_, value in found["a"]] == [*range(0, 99, 16), 98]
+    assert [value for *_, value in found["a"]] == [0, 31, -5, 63, 64, 95, 96, 98]
     assert (list(found), found["rare"]) == (["a", "rare"], [(n, None, n) for n in (3, 43, 83)])
     metrics.rewind(path, 89)
     append(range(90, 120), scale=-1)
     with path.open("a") as file:
         file.write('{"steps": 120, "a"')
-    assert [value for *_, value in curves.read()["a"]][-4:] == [80, -96, -112, -119]
+    assert [value for *_, value in curves.read()["a"]][-4:] == [89, -95, -96, -119]
     assert metrics.last_row(path)["a"] == -119
 
 

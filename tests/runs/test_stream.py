@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import math
 import resource
+import shutil
 import threading
 import time
 from collections import OrderedDict, deque
@@ -19,7 +20,7 @@ from toys import wait_until
 
 from paceline import Stream
 from paceline.runs.frames import encoding, stream
-from paceline.runs.frames.layout import MAX_SEGMENT_FRAMES
+from paceline.runs.frames.layout import MAX_SEGMENT_FRAMES, read_head
 from paceline.runs.frames.reader import Recording
 from paceline.runs.status import Watch
 
@@ -250,13 +251,48 @@ print(open("sim/frames/status.json").read())
     assert Watch(FRAMES).status().state == "finished"
 
 
+@pytest.mark.parametrize(
+    ("ending", "state"), [("1 / 0", "failed"), ("raise KeyboardInterrupt", "stopped")]
+)
+def test_a_stream_that_is_left_open_ends_as_its_program_does(spawn, ending, state):
+    script = f"""
+import multiprocessing, paceline
+def child():
+    global kept
+    kept = paceline.Stream("child")
+(process := multiprocessing.get_context("fork").Process(target=child)).start()
+process.join()
+sim = paceline.Stream("sim")
+{ending}
+"""
+    spawn("-c", script).communicate(timeout=60)
+    assert [Watch(each).status().state for each in (FRAMES, Path("child/frames"))] == [
+        state,
+        "finished",
+    ]
+
+
+def test_a_deleted_folder_is_made_again_and_a_reader_starts_afresh():
+    reader = Recording(FRAMES)
+    with Stream("sim", max_bytes=10_000) as sim:
+        sim.send_static({"map": 1})
+        sim.send({"n": "first"})
+        assert reader.refresh() == range(1)
+        shutil.rmtree("sim")
+        for number in range(100):
+            sim.send({"n": number})
+    assert reader.frame(reader.refresh()[-1]).state.load() == {"n": 99}
+    assert reader.frame(0).state.load() == states()[0] != {"n": "first"}
+    assert reader.frame(0).static.load() == {"map": 1}
+
+
 def test_version_1_recording():
     folder = Path(__file__).parents[1] / "samples/v1/recording/frames"
     kept = frames(folder)
     assert [(each.episode, each.state.load()["n"]) for each in kept] == [(1, 0), (1, 1), (2, 2)]
     np.testing.assert_equal(kept[2].state.load()["cars"], {"x": [2, 3], "y": [0.5, 1.5]})
     assert kept[2].static.load() == {"lines": [[[0, 0], [9, 0]]]}
-    assert (Recording(folder).fps(), Watch(folder).status().state) == (10, "finished")
+    assert (read_head(folder).fps, Watch(folder).status().state) == (10, "finished")
 
 
 def test_a_newer_recording_is_left_alone():

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import shutil
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -175,6 +176,53 @@ def test_several_simulations_show_at_once_with_images_and_lines(page, show):
     np.testing.assert_allclose(place(page, BLUE, 0), [80, 45, 20, 10], atol=1)
     np.testing.assert_allclose(place(page, BLUE, 1), [80, 45, 20, 10], atol=1)
     np.testing.assert_allclose(place(page, RED, 1), [25, 20, 30, 2], atol=1)
+
+
+def test_looser_shapes_are_drawn_or_named(page, show):
+    with Stream("sim") as stream:
+        stream.send_static(FIELD)
+        state = {"agents": {"a": {"position": np.array([30, 20]), "radius": 2, "color": "red"}}}
+        state |= {"row": {"x": [70, 80], "y": 40, "radius": 1, "color": "blue"}, "none": None}
+        state |= {"lidar": np.ones(64), "image": np.eye(9, dtype=np.uint8), "number": 0}
+        stream.send(state)
+        stream.send(state | {"number": 1})
+    show("sim")
+    at_frame(page, 1)
+    np.testing.assert_allclose(place(page, RED), [30, 20, 4, 4], atol=0.5)
+    np.testing.assert_allclose(place(page, BLUE), [75, 40, 12, 2], atol=0.5)
+    expect(page.locator(".unshown")).to_have_text("Not drawn: lidar (64)")
+    expect(page.locator(".numbers h3")).to_have_text(["number"])
+
+
+def test_a_pause_outlasts_the_cap_and_a_new_recording_replaces_the_old(page, show):
+    with Stream("sim", max_bytes=10_000) as stream:
+        stream.send({"number": 0})
+        show("sim")
+        at_frame(page, 0)
+        press(page, "Pause")
+        for number in range(1, 1000):
+            stream.send({"number": number})
+        expect(page.locator(".position")).to_have_text("0 / 999, since deleted")
+        press(page, "Live")
+        at_frame(page, 999)
+    shutil.rmtree("sim")
+    with Stream("sim") as stream:
+        for _ in range(1000):
+            stream.send({"number": -1})
+    expect(page.locator(".chart[data-name=number] .latest")).to_have_text("-1")
+
+
+def test_a_suite_shows_as_it_runs(page, show, spawn):
+    Path("mine.yaml").write_text("envs: [CartPole-v1, 'toys:Broken']\nsteps: 1b\nseeds: 1\n")
+    show("runs/mine")
+    suite = spawn("-m", "paceline", "bench", "mine.yaml", "--jobs", 2)
+    expect(page.locator(".seed").first).to_have_class("seed running")
+    expect(page.locator(".chart[data-name=mean_return]")).to_be_visible()
+    expect(page.locator(".account")).to_contain_text("Missing runs: 2 of 2")
+    suite.terminate()
+    expect(page.locator(".seed").first).to_have_class("seed stopped")
+    press(page, "CartPole-v1")
+    expect(page.locator("h1:visible")).to_contain_text("CartPole-v1/seed-1")
 
 
 def test_curves_grow_and_overlay_beside_the_account_and_the_settings(page, show):

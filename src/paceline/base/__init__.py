@@ -1,1 +1,1 @@
-"""Errors, reading text as people save it, and atomic writes."""
+"""Errors, reading text as people save it, atomic writes and environment variables."""

@@ -26,6 +26,10 @@ class WorkerError(PacelineError, RuntimeError):
     """A worker process died or hung."""
 
 
+class NodeLostError(WorkerError):
+    """A worker was lost with its Ray node, which says nothing against the environment."""
+
+
 class CommandError(PacelineError, RuntimeError):
     """A command that was raced failed."""
 

@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter, UnknownOptionError
 
 from paceline.base.errors import InputError, PacelineError
 from paceline.base.version import __version__
-from paceline.cli import compare, evaluate, profile, race, report, train, watch
+from paceline.cli import bench, compare, evaluate, flags, profile, race, report, train, watch
 from paceline.cli.helptext import print_panel
 from paceline.cli.output import complain
 
@@ -32,13 +32,14 @@ app.command(report.report, name="report", sort_key=3)
 app.command(compare.compare, name="compare", sort_key=4)
 app.command(race.race, name="race", sort_key=5)
 app.command(watch.watch, name="watch", sort_key=6)
+app.command(bench.bench, name="bench", sort_key=7)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. An error in the user's own code is left to rise."""
     tokens = list(sys.argv[1:] if arguments is None else arguments)
     is_profile = tokens[:1] == ["profile"]
-    tokens = profile.fence_program(tokens) if is_profile else train.join_booleans(tokens)
+    tokens = profile.fence_program(tokens) if is_profile else flags.join_booleans(tokens)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -47,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
     except UnknownOptionError as error:
         flag = error.token.keyword or error.token.value
-        meant = train.better_flag(flag)
+        meant = flags.better_flag(flag)
         complain(
             f"Error: Unknown option: {flag}. Did you mean {meant}?" if meant else f"Error: {error}"
         )

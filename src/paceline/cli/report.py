@@ -16,18 +16,22 @@ def report(
     *,
     html: str | None = None,
     trace: str | None = None,
+    csv: str | None = None,
+    markdown: str | None = None,
     each: str | None = None,
     json: bool = False,
 ) -> None:
-    """Show where the time went in a run, a profile or a timing file.
+    """Show where the time went in a run, a profile or a timing file, or a suite's scores.
 
     Example: paceline report runs/cartpole --html report.html
 
     Args:
-        path: The folder of a run or a profile, a profile.json, ML-Agents' timers.json, or a log of
-            "NAME" took: 1.5ms lines. A file may be gzipped, and - is standard input.
+        path: The folder of a run, a profile or a suite, a profile.json, ML-Agents' timers.json, or
+            a log of "NAME" took: 1.5ms lines. A file may be gzipped, and - is standard input.
         html: Also write this page, with plots. It needs no network.
         trace: Also write this Chrome trace, for Perfetto.
+        csv: Also write a suite's scores as CSV.
+        markdown: Also write a suite's scores as Markdown.
         each: List each occurrence of this name in a log.
         json: Print one JSON object.
     """
@@ -35,7 +39,8 @@ def report(
     from paceline.timing.sections import duration
 
     result = read_report(path, each=each)
-    for file, write in ((html, result.html), (trace, result.trace)):
+    writers = (result.html, result.trace, result.csv, result.markdown)
+    for write, file in zip(writers, (html, trace, csv, markdown), strict=True):
         if file is not None:
             write(file)
             complain(f"Wrote {file}")

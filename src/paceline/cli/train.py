@@ -1,46 +1,38 @@
 """`paceline train`"""
 
 import contextlib
-import inspect
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Group, Parameter
-
 from paceline.base.errors import InputError, NonFiniteError, PacelineError
 from paceline.base.text import printable
+from paceline.cli.flags import TensorBoard, WandbProject, add_settings, option
 from paceline.cli.output import show, show_json, stdout_kept_clean
 from paceline.settings.recipes import RECIPES
-from paceline.settings.schema import FALSE_FRIENDS, FIELDS, default_text
-from paceline.settings.values import BOOLEANS, count, optional, parse
-
-_RUN = Group("Run", sort_key=0)
-_SWITCHES = [name for name, field in FIELDS.items() if field.type is bool]
-
-
-def _option(description: str) -> Parameter:
-    return Parameter(help=description, group=_RUN)
+from paceline.settings.values import count, optional, parse
 
 
 def train(
     env: Annotated[
         str | None,
-        _option("An id, module:id, file.py:function, ALE/Pong-v5 or dm_control/cheetah-run."),
+        option("An id, module:id, file.py:function, ALE/Pong-v5 or dm_control/cheetah-run."),
     ] = None,
     /,
     *,
-    steps: Annotated[str | None, _option("The total, such as 500k or 2e6. Default: 200k.")] = None,
-    out: Annotated[str | None, _option("The run folder. Default: a new one under runs/.")] = None,
-    resume: Annotated[bool, _option("Go on with the run in --out, or start it.")] = False,
-    recipe: Annotated[str | None, _option(f"One of {', '.join(RECIPES)}.")] = None,
+    steps: Annotated[str | None, option("The total, such as 500k or 2e6. Default: 200k.")] = None,
+    out: Annotated[str | None, option("The run folder. Default: a new one under runs/.")] = None,
+    resume: Annotated[bool, option("Go on with the run in --out, or start it.")] = False,
+    recipe: Annotated[str | None, option(f"One of {', '.join(RECIPES)}.")] = None,
     config: Annotated[
-        str | None, _option("A YAML file of settings, a run's config.yaml, or an ML-Agents file.")
+        str | None, option("A YAML file of settings, a run's config.yaml, or an ML-Agents file.")
     ] = None,
-    behavior: Annotated[str | None, _option("Which behaviour of an ML-Agents file.")] = None,
-    tensorboard: Annotated[bool, _option("Also write TensorBoard's event files.")] = False,
-    json: Annotated[bool, _option("Print the final report as one JSON object.")] = False,
+    behavior: Annotated[str | None, option("Which behaviour of an ML-Agents file.")] = None,
+    ray: Annotated[str | None, option("Place the workers on this Ray cluster, or local.")] = None,
+    tensorboard: TensorBoard = False,
+    wandb_project: WandbProject = None,
+    json: Annotated[bool, option("Print the final report as one JSON object.")] = False,
     **settings: Any,
 ) -> None:
     """Train PPO on an environment, and show where the time went.
@@ -50,15 +42,16 @@ def train(
     Example: paceline train CartPole-v1 --steps 200k --out runs/cartpole
     """
     from paceline.ppo.agent import PPO
+    from paceline.ppo.mirrors import Mirrors
     from paceline.ppo.session import Session, stored_name
     from paceline.report import report
     from paceline.runs.folder import RunFolder, as_path
     from paceline.settings.request import Request
 
     total = parse("steps", optional(count()), steps)
-    request = Request.of(
-        env, recipe, None if config is None else as_path(config, "config"), settings, behavior
-    )
+    file = None if config is None else as_path(config, "config")
+    request = Request.of(env, recipe, file, settings, behavior, ray)
+    mirrors = Mirrors.of(tensorboard, wandb_project)
     folder = None if out is None else RunFolder(as_path(out, "out"))
     if folder is None:
         if resume:
@@ -78,10 +71,12 @@ def train(
             folder = folder or RunFolder.create_under(Path("runs"), session.setup.source.label)
         try:
             with _exit_as_error():
-                agent.learn(total, out=folder.home, resume=resume, tensorboard=tensorboard)
+                agent.learn(total, out=folder.home, resume=resume, **mirrors._asdict())
         except BaseException as error:
             if session.journal is not None:
                 again = [*([env] if env else []), *["--tensorboard"] * tensorboard]
+                given = {"--ray": ray, "--wandb-project": wandb_project}
+                again += [f"{flag}={value}" for flag, value in given.items() if value]
                 steps_kept = session.journal.saved_steps
                 error.add_note(_how_to_resume(again, folder.path, steps_kept, error))
             elif out is None:
@@ -111,46 +106,4 @@ def _how_to_resume(arguments: list[str], out: Path, steps: int, error: BaseExcep
     return f"The checkpoint holds {steps:,} steps. {when} with:\n  {command}"
 
 
-def better_flag(unknown: str) -> str | None:
-    """The flag that was meant, where the nearest spelling would mislead."""
-    meant = FALSE_FRIENDS.get(unknown.partition("=")[0].lstrip("-").replace("-", "_"))
-    return meant and f"--{meant.replace('_', '-')}"
-
-
-def join_booleans(tokens: Sequence[str]) -> list[str]:
-    """Let `--normalize-obs false` mean `--normalize-obs=false`, as with every other setting."""
-    flags = {f"--{name.replace('_', '-')}" for name in _SWITCHES}
-    joined: list[str] = []
-    for token in tokens:
-        if joined and joined[-1].replace("_", "-") in flags and token.lower() in BOOLEANS:
-            joined[-1] += f"={BOOLEANS[token.lower()]}"
-        else:
-            joined.append(token)
-    return joined
-
-
-def _signature_with_settings() -> inspect.Signature:
-    """Replace `**settings` by a flag for each. Values stay text, for the settings' own parsers."""
-    *parameters, _ = inspect.signature(train).parameters.values()
-    groups: dict[str, Group] = {}
-    for name, field in FIELDS.items():
-        title = field.metadata["group"]
-        flag = Parameter(
-            help=f"{field.metadata['description']} Default: {default_text(name)}.",
-            group=groups.setdefault(title, Group(title, sort_key=len(groups) + 1)),
-            negative=f"--no-{name.replace('_', '-')}" if name in _SWITCHES else (),
-        )
-        kind: Any = bool if name in _SWITCHES else str
-        annotation: Any = Annotated[kind | None, flag]
-        parameters.append(
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-            )
-        )
-    return inspect.Signature(parameters)
-
-
-train.__signature__ = _signature_with_settings()  # type: ignore[attr-defined]
-train.__annotations__ = {
-    name: each.annotation for name, each in inspect.signature(train).parameters.items()
-}
+add_settings(train, shown=True)

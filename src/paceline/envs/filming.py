@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -14,12 +15,12 @@ from numpy.typing import NDArray
 from paceline.base.errors import InputError, PacelineError, brief
 from paceline.envs import names
 from paceline.envs.adapters import dm_control
-from paceline.envs.headless import choose_renderer
+from paceline.envs.headless import choose_renderer, has_display
 from paceline.envs.make import EnvSource
 from paceline.envs.results import as_reward
 
 Picture = NDArray[np.uint8]
-MAX_FPS = 30
+_MAX_FPS = 30
 _MODE = "rgb_array"
 _CAMERA = {"height": 360, "width": 480}
 
@@ -35,8 +36,10 @@ class Filming(gym.Wrapper[Any, Any, Any, Any]):
     ) -> None:
         super().__init__(env)
         self._label, self._on_step = source.label, on_step
-        self.steps_per_s: float = (env.metadata.get("render_fps") or MAX_FPS) / source.frame_skip
+        self.steps_per_s: float = (env.metadata.get("render_fps") or _MAX_FPS) / source.frame_skip
         """As the simulator's own clock runs."""
+        self.stride = max(1, math.ceil(self.steps_per_s / _MAX_FPS - 0.01))
+        """Every so-manyth step is worth a picture."""
         self.steps, self.total_reward, self.has_ended = 0, 0.0, False
         """Of this episode."""
 
@@ -78,7 +81,9 @@ class Filming(gym.Wrapper[Any, Any, Any, Any]):
 def open_filming(source: EnvSource, index: int, on_step: Callable[[Filming], None]) -> Filming:
     """The caller closes it, unless `source` is the user's instance."""
     choose_renderer()
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Or pygame looks for a sound card, loudly.
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Or pygame looks for a device, loudly.
+    if not has_display():
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     source = dataclasses.replace(source, env_kwargs=_drawing_kwargs(source))
     env = source.open(index)
     with contextlib.ExitStack() as on_failure:

@@ -8,10 +8,13 @@ from pathlib import Path
 from paceline.base.errors import InputError
 
 
+def has_display() -> bool:
+    return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ))
+
+
 def choose_renderer() -> None:
     """Set `MUJOCO_GL`, unless the user has: EGL if there is a GPU, or else OSMesa."""
-    has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
-    if has_display or "MUJOCO_GL" in os.environ or "PYOPENGL_PLATFORM" in os.environ:
+    if has_display() or "MUJOCO_GL" in os.environ or "PYOPENGL_PLATFORM" in os.environ:
         return
     has_gpu = Path("/dev/nvidiactl").exists() or any(Path("/dev/dri").glob("renderD*"))
     libraries = {"osmesa": ("libOSMesa.so.8", "libOSMesa.so.6"), "egl": ("libEGL.so.1",)}

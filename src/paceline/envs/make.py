@@ -8,7 +8,8 @@ from gymnasium.vector import VectorEnv
 
 from paceline.base.errors import InputError, brief
 from paceline.envs import names
-from paceline.envs.adapters.atari import AtariGame, AtariGames, Protocol, protocol_of
+from paceline.envs.adapters import dm_control
+from paceline.envs.adapters.atari import AtariGame, AtariGames, Protocol, protocol_of, spec_of
 from paceline.envs.dialects import AnyEnv, adapt, is_environment
 from paceline.envs.wrappers import wrap
 from paceline.settings import references
@@ -99,6 +100,15 @@ class EnvSource:
         if self.is_instance:
             return references.not_repeatable(self.label)
         return references.name_of(self.env)
+
+    def check(self) -> None:
+        """Import what a name stands for, and refuse an unknown one, without making anything."""
+        if self.is_atari:
+            spec_of(self.env)
+        elif isinstance(self.env, str) and dm_control.is_task(self.env):
+            dm_control.find_task(self.env)
+        elif isinstance(self.env, str) and isinstance(maker := names.look_up(self.env), EnvSpec):
+            names.creator_of(maker)
 
     def open(self, index: int) -> AnyEnv:
         """Make copy number `index`."""

@@ -7,6 +7,7 @@ import inspect
 import os
 import weakref
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from paceline.ppo.showing import video_batch
 from paceline.ppo.storage import read_saved, write_saved
 from paceline.ppo.streams import Purpose, stream
 from paceline.runs.folder import RunFolder, as_path
+from paceline.runs.status import is_running
 from paceline.settings.request import Request
 from paceline.settings.schema import FIELDS, Settings, parse_settings, to_plain
 from paceline.settings.values import boolean, count, optional, parse
@@ -53,6 +55,7 @@ class PPO:
         recipe: A named set of settings. By default the kind of environment chooses one.
         config: A YAML file of settings or an ML-Agents trainer file, which overrides the recipe.
         behavior: Which behaviour of an ML-Agents file to use, if it holds several.
+        ray: Place the `workers` on the Ray cluster at this address, or `local`.
         **settings: These override both. `paceline train --help` describes them.
 
     Environments that the agent made stay open between calls of `learn`. They are closed by
@@ -66,15 +69,18 @@ class PPO:
         recipe: str | None = None,
         config: PathLike | None = None,
         behavior: str | None = None,
+        ray: str | None = None,
         **settings: Any,
     ) -> None:
         file = None if config is None else as_path(config, "config")
-        self._attach(Session(Request.of(env, recipe, file, settings, behavior)))
+        self._attach(Session(Request.of(env, recipe, file, settings, behavior, ray)))
 
     def _attach(self, session: Session) -> Self:
         self._session = session
         self._is_learning = False
         self._may_build_network = True
+        self._home: Path | None = None
+        """The folder that the policy was loaded from."""
         self._rng = stream(session.setup.seed, Purpose.PREDICT)
         weakref.finalize(self, session.close)
         return self
@@ -104,6 +110,7 @@ class PPO:
         request = Request(env, None, None, parse_settings(settings))
         request = request.loading(saved.config, stored_name(request), EnvSource(env).is_instance)
         agent = cls._over(Session(request, saved))
+        agent._home = file.absolute().parent
         agent._may_build_network = (
             "encoder" in settings or not saved.state.policy.architecture.is_custom
         )
@@ -128,6 +135,7 @@ class PPO:
         out: PathLike | None = None,
         resume: bool = False,
         tensorboard: bool = False,
+        wandb_project: str | None = None,
     ) -> Result:
         """Train for `steps` more steps: by default those of the config file, or 200,000.
 
@@ -139,6 +147,7 @@ class PPO:
             resume: Go on with the run in `out`, or start one if there is none. `steps` is then
                 the total, and settings that were not given are the run's.
             tensorboard: Also write TensorBoard's event files, into `out`.
+            wandb_project: Also log the run in `out` to this Weights & Biases project.
         """
         steps = parse("steps", optional(count()), steps)
         callbacks = _listed(callback)
@@ -147,8 +156,7 @@ class PPO:
         resume = parse("resume", boolean, resume)
         if resume and folder is None:
             raise InputError("resume=True needs out=, the run folder to go on with.")
-        mirrors = Mirrors(parse("tensorboard", boolean, tensorboard))
-        mirrors.check(has_folder=folder is not None)
+        mirrors = Mirrors.of(tensorboard, wandb_project, has_folder=folder is not None)
         self._require_idle("learn")
 
         def on_iteration(metrics: dict[str, Any]) -> bool:
@@ -223,7 +231,8 @@ class PPO:
                     "episode short. Pass env= another one, or give PPO an id or a function."
                 )
             session.restart_episodes()
-        index = chosen.n_envs if session.is_open else 0  # An env_index that is not in use.
+        is_training = session.is_open or (self._home is not None and is_running(self._home))
+        index = chosen.n_envs if is_training else 0  # An env_index that is not in use.
         with (
             contextlib.closing(open_batch(source, range(index, index + 1)))
             if video is None

@@ -1,10 +1,10 @@
 """One call of `learn`: the run folder, interrupts, callbacks and display around the loop."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from paceline.base.errors import InputError, StorageError
+from paceline.base.errors import InputError, NodeLostError, StorageError
 from paceline.envs.adapters import atari
 from paceline.ppo.interrupts import Interrupts
 from paceline.ppo.journal import Journal
@@ -15,9 +15,9 @@ from paceline.ppo.state import TrainingState
 from paceline.ppo.storage import read_saved
 from paceline.runs.folder import RunFolder
 from paceline.runs.metrics import read_rows
-from paceline.runs.status import Presence
+from paceline.runs.status import Presence, Watch
 from paceline.settings.request import DEFAULT_STEPS
-from paceline.settings.schedules import schedule_of
+from paceline.settings.schedules import Rates, schedule_of
 from paceline.timing.account import mark_timeline
 
 OnIteration = Callable[[dict[str, Any]], bool]
@@ -47,6 +47,8 @@ def learn(
         total = steps if resume else session.state.steps + steps
         if session.state.steps >= total:
             progress.say(f"The run already has {session.state.steps:,} steps: nothing to do.")
+            if folder is not None and Watch(folder.home).status().state != "finished":
+                Presence(folder.home).end()  # It was cut off after its last checkpoint.
             return
         session.total = total
         stack.callback(progress.end)
@@ -96,19 +98,36 @@ class _Run:
         with contextlib.ExitStack() as stack:
             if folder is not None:
                 stack.enter_context(self._interrupts)
+                after_the_status = stack.enter_context(contextlib.ExitStack())
                 self._presence = stack.enter_context(Presence(folder.home))
                 self._journal = session.journal = Journal(folder, session.saved(checkpoint=True))
-            start = session.saved(checkpoint=False)
-            self._mirrors = stack.enter_context(mirrors.opened(folder, start))
+                self._mirrors = mirrors.open(folder, session.state.steps, after_the_status)
             stack.push(self._finish)
             assert session.setup.compute is not None
             session.recorder.meter.torch_threads = session.setup.compute.threads
             stack.enter_context(session.recorder.metering())
             session.recorder.charge("setup")
             progress.begin(session.state.steps, total, session.state.episodes.mean_return)
-            for state, metrics in trainer.iterate(session.state, total, schedule, self._pulse):
+            for state, metrics in self._iterations(total, schedule):
                 if not self._record(state, metrics):
                     break
+
+    def _iterations(
+        self, total: int, schedule: Callable[[float], Rates]
+    ) -> Iterator[tuple[TrainingState, dict[str, Any]]]:
+        """If Ray loses a node, the workers start again on those that are left."""
+        session, say, lost_at = self._session, self._progress.say, -1
+        while True:
+            try:
+                yield from session.trainer(say).iterate(session.state, total, schedule, self._pulse)
+            except NodeLostError as error:
+                if session.state.steps == lost_at:
+                    raise
+                lost_at = session.state.steps
+                say(f"{error} Making the environments again, to go on from step {lost_at:,}.")
+                session.close()
+            else:
+                return
 
     def _pulse(self, in_flight: int) -> float:
         due = self._progress.pulse(in_flight)

@@ -54,14 +54,14 @@ class Progress:
         steps = self._steps + self._in_flight
         rate = (steps - self._first_step) / (perf_counter() - self._began)
         mean_return = "unknown" if self._mean_return is None else f"{self._mean_return:.5g}"
-        left = _clock_time(max(0, self._total - steps) / rate) if rate else "-:--"
+        left = clock_time(max(0, self._total - steps) / rate) if rate else "-:--"
         return (
             f"{steps:,}/{self._total:,}  {rate:,.{0 if rate >= 100 else 1}f} steps/s  "
             f"return {mean_return}  {left} left"
         )
 
 
-def _clock_time(seconds: float) -> str:
+def clock_time(seconds: float) -> str:
     minutes, second = divmod(round(seconds), 60)
     return (
         f"{minutes // 60}:{minutes % 60:02}:{second:02}"
@@ -120,5 +120,8 @@ class _Bar(_Lines):
 def progress_display(shown: bool) -> Progress:
     if not shown or sys.stderr is None:
         return Progress()
-    is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-    return _Bar() if is_terminal else _Lines()
+    return _Bar() if is_terminal() else _Lines()
+
+
+def is_terminal() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"

@@ -69,7 +69,7 @@ class Session:
     def _open(self, request: Request) -> Collector:
         self.close()
         settings = request.settings()
-        self._collector = open_collector(EnvSource.of(request.env, settings), settings)
+        self._collector = open_collector(EnvSource.of(request.env, settings), settings, request.ray)
         return self._collector
 
     @property

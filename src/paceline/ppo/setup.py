@@ -41,9 +41,11 @@ class Setup:
         return Config(self.source.stored_name, steps, self.recipe, settings, is_record=True)
 
 
-def open_collector(source: EnvSource, settings: Settings) -> Collector:
+def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> Collector:
     workers = max(settings.workers, settings.overlap)
     if not workers:
+        if ray is not None:
+            raise InputError("ray places the workers, but there are none. Set workers too.")
         if settings.step_timeout is not None:
             raise InputError(
                 "step_timeout needs workers: a hung step in this process cannot be stopped."
@@ -51,7 +53,7 @@ def open_collector(source: EnvSource, settings: Settings) -> Collector:
         return LocalCollector(open_batch(source, range(settings.n_envs)))
     from paceline.ppo.workers.pool import WorkerPool  # Loaded late: most runs have no workers.
 
-    return WorkerPool(source, settings.n_envs, workers, settings.step_timeout)
+    return WorkerPool(source, settings.n_envs, workers, settings.step_timeout, ray)
 
 
 def opens_alike(first: Settings, second: Settings) -> bool:

@@ -1,13 +1,12 @@
 """Play episodes in an environment that draws: for a video, and for the viewer's Play."""
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from paceline.envs.batch import open_batch
-from paceline.envs.filming import MAX_FPS, Filming, open_filming
+from paceline.envs.filming import Filming, open_filming
 from paceline.envs.make import EnvSource
 from paceline.envs.transitions import EnvBatch
 
@@ -35,9 +34,8 @@ def video_batch(source: EnvSource, index: int, path: Path) -> Iterator[EnvBatch]
 
         def on_step(env: Filming) -> None:
             nonlocal add
-            stride = max(1, math.ceil(env.steps_per_s / MAX_FPS - 0.01))
-            add = add or stack.enter_context(video_file(target, env.steps_per_s / stride))
-            if env.has_ended or env.steps % stride == 0:
+            add = add or stack.enter_context(video_file(target, env.steps_per_s / env.stride))
+            if env.has_ended or env.steps % env.stride == 0:
                 add(env.picture())
 
         target = path.absolute()  # The environment may change the working directory.

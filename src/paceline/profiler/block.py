@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from paceline.base.variables import variables_set
 from paceline.profiler import job, patches
 from paceline.profiler.launch import claim, variables_for_children
 from paceline.runs.folder import RunFolder, as_path
@@ -29,7 +30,7 @@ def profile(out: str | os.PathLike[str] | None = None) -> Iterator[Account]:
     parts = Path(tempfile.mkdtemp(prefix="paceline-")) if folder is None else claim(folder)
     leader = job.Leader(parts, None if folder is None else folder.profile, command=[])
     account, pid = Account(), os.getpid()
-    with _variables(variables_for_children(parts)):
+    with variables_set(variables_for_children(parts)):
         leader.start()
         try:
             yield account
@@ -46,17 +47,3 @@ def _finish(leader: job.Leader, account: Account) -> None:
             patches.uninstall()
         for field in Account.__struct_fields__:
             setattr(account, field, getattr(leader.account, field))
-
-
-@contextlib.contextmanager
-def _variables(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value

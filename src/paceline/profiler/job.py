@@ -22,7 +22,7 @@ from paceline.findings import diagnose
 from paceline.profiler.parts import PartsFolder
 from paceline.profiler.tracker import Tracker
 from paceline.runs.profile import write_profile
-from paceline.runs.status import Presence
+from paceline.runs.status import Presence, uncaught_error
 from paceline.timing.account import Account
 
 _SAVE_EVERY_S, _SAVING_SHARE, _FINISH_S = 1.0, 0.003, 2.0
@@ -112,7 +112,7 @@ class Leader(Member):
         if self._profile is not None:
             write_profile(self._profile, whole)
         if self._presence is not None and is_final:
-            self._presence.end()
+            self._presence.end(uncaught_error())
 
     def _hear_the_children_out(self) -> None:
         self.parts.end()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paceline.base.errors import InputError
-from paceline.report.reading import STANDARD_INPUT, report
+from paceline.report.reading import STANDARD_INPUT, read_record
 from paceline.timing.account import Account
 from paceline.timing.markup import as_html
 from paceline.timing.sections import Row, Section, Table, duration, headline, more
@@ -139,5 +139,5 @@ def compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> Comparison:
     """
     if a == b == STANDARD_INPUT:
         raise InputError("Standard input can be only one of the two records.")
-    first, second = report(a), report(b)
+    first, second = read_record(a), read_record(b)
     return Comparison((first._label, second._label), (first._account, second._account))

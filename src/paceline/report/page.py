@@ -1,14 +1,11 @@
 """One offline HTML file for a record."""
 
-import html
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import jinja2
-from plotly.offline import get_plotlyjs
-
-from paceline.base.text import printable, shortened
+from paceline.report import figures
+from paceline.report.figures import Figure
 from paceline.report.trace import throughput
 from paceline.runs.curves import Curves
 from paceline.timing.account import PHASES, Account
@@ -18,24 +15,20 @@ from paceline.timing.sections import headline, measurements
 if TYPE_CHECKING:
     from paceline.report.record import Run
 
-Figure = dict[str, Any]
 _MAX_CURVES, _MAX_BARS = 24, 16
 _FIRST_CURVES = ("mean_return", "mean_length")
 _COLOURS = ("#bab0ac", "#54a24b", "#b6d99f", "#4c78a8", "#f58518", "#b279a2", "#eeca3b", "#79706e")
 
 
 def page(label: str, account: Account, run: "Run | None") -> str:
-    loader = jinja2.PackageLoader("paceline.report", "")
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html")
-    return template.render(
-        title=printable(label),
+    return figures.render(
+        label,
         summary=as_html([*(run.sentences() if run else ()), headline(account)]),
         findings=as_html(account.findings) if account.findings else None,
         has_steps=bool(account.steps),
         tables=as_html(measurements(account)),
         timing=list(_timing_figures(account)),
         learning=list(_curves(run.metrics_file)) if run else [],
-        plotly=get_plotlyjs(),
     )
 
 
@@ -65,12 +58,12 @@ def _phases(account: Account) -> Figure:
 
 
 def _bar(name: str, labels: list[str], seconds: list[float], colour: str) -> Figure:
-    data = {"name": name, "x": seconds, "y": [_text(each) for each in labels]}
+    data = {"name": name, "x": seconds, "y": [figures.text(each) for each in labels]}
     return {"type": "bar", "orientation": "h", "marker": {"color": colour}, **data}
 
 
 def _bars(title: str, bars: list[Figure]) -> Figure:
-    layout = _layout(title, "seconds", "")
+    layout = figures.layout(title, "seconds", "")
     layout["yaxis"] |= {"type": "category", "ticksuffix": " "}
     layout |= {
         "barmode": "stack",
@@ -88,23 +81,9 @@ def _line(
     xs, ys = zip(*points, strict=True)
     mode = "lines" if len(points) > 20 else "lines+markers"
     trace = {"x": xs, "y": ys, "mode": mode, "line": {"color": _COLOURS[3], "width": 1.5}}
-    layout = _layout(title, x, y)
+    layout = figures.layout(title, x, y)
     layout["yaxis"]["rangemode"] = "tozero" if from_zero else "normal"
     return {"data": [trace], "layout": layout}
-
-
-def _layout(title: str, x: str, y: str) -> Figure:
-    axes = {
-        f"{name}axis": {"title": {"text": text}, "automargin": True, "exponentformat": "SI"}
-        for name, text in (("x", x), ("y", y))
-    }
-    heading = {"text": _text(title), "font": {"size": 15}}
-    return {"title": heading, "height": 280, "margin": {"t": 40, "r": 15, "l": 55, "b": 45}, **axes}
-
-
-def _text(name: str) -> str:
-    """Plotly reads some HTML in its labels."""
-    return html.escape(shortened(printable(name), 60), quote=False)
 
 
 def _curves(metrics_file: Path) -> Iterator[Figure]:

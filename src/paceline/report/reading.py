@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,12 +18,15 @@ from paceline.base.text import TextStream, cannot_read
 from paceline.findings import diagnose
 from paceline.report.occurrences import Occurrences
 from paceline.report.record import Report, Run
-from paceline.runs.folder import RunFolder, as_path
+from paceline.runs.folder import SUITE_FILE, RunFolder, as_path
 from paceline.runs.profile import MAX_BYTES, parse_profile, read_profile
 from paceline.settings.config import read_config
 from paceline.timing.account import Account
 from paceline.timing.logs import read_log
 from paceline.timing.timers import Timer, timers_account
+
+if TYPE_CHECKING:
+    from paceline.report.suite import SuiteReport
 
 STANDARD_INPUT = "-"
 _PROFILE = re.compile(r'\s*\{.*?"(format_version|account)"\s*:', re.DOTALL)
@@ -30,15 +34,30 @@ _TIMERS = re.compile(r'\s*\{.*?"(gauges|children|self)"\s*:', re.DOTALL)
 _NOT_A_NUMBER = re.compile(r"(?<=:)\s*-?(NaN|Infinity)(?=\s*[,}])")
 
 
-def report(path: str | os.PathLike[str], *, each: str | None = None) -> Report:
+def report(path: str | os.PathLike[str], *, each: str | None = None) -> "Report | SuiteReport":
     """Read a record. Nothing that its files name is imported or run.
 
     Args:
-        path: The folder of a run or a profile, a `profile.json`, ML-Agents' `timers.json`, or a log
-            of `"NAME" took: 1.5ms` lines. A file may be gzipped, and `-` is standard input.
+        path: The folder of a run, a profile or a suite, a `profile.json`, ML-Agents' `timers.json`,
+            or a log of `"NAME" took: 1.5ms` lines. A file may be gzipped. `-` is standard input.
         each: A name in a log, whose every occurrence is to be listed.
     """
+    if each is None and (home := _suite_at(as_path(path, "path"))):
+        from paceline.report.suite import SuiteReport  # Loaded late: it brings NumPy.
+
+        return SuiteReport.read(home)
+    return read_record(path, each)
+
+
+def _suite_at(where: Path) -> Path | None:
+    home = where.parent if where.name == SUITE_FILE else where
+    return home if home.is_dir() and (home / SUITE_FILE).exists() else None
+
+
+def read_record(path: str | os.PathLike[str], each: str | None = None) -> Report:
     where = as_path(path, "path")
+    if _suite_at(where):
+        raise InputError(f"{where} is a suite, which has no time account. Name one of its runs.")
     result = _folder(RunFolder(where)) if where.is_dir() else _file(path, where, each)
     if each is not None and result._occurrences is None:
         raise InputError(f"{where} holds totals. Only a timing log has each occurrence.")

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from paceline.base.errors import InputError
-from paceline.base.files import write_atomically
+from paceline.report.files import write_report
 from paceline.report.occurrences import Occurrences
 from paceline.report.trace import trace_events
 from paceline.runs import metrics
-from paceline.runs.folder import RunFolder, as_path
 from paceline.settings.config import Config
 from paceline.timing.account import Account
 from paceline.timing.markup import as_html
@@ -97,14 +96,13 @@ class Report:
         """Write Chrome trace JSON, for Perfetto."""
         self._write(file, "trace", json.dumps({"traceEvents": trace_events(self._account)}))
 
+    def csv(self, _file: object) -> None:
+        raise InputError(f"{self._label} is not a suite, and only those have CSV or Markdown.")
+
+    markdown = csv
+
     def _write(self, file: object, name: str, text: str) -> None:
-        path, source = as_path(file, name), Path(self._label)
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Name a file to write.")
-        is_record = path.name in RunFolder.FILE_NAMES and path.with_name("profile.json").exists()
-        if is_record or (path.exists() and source.exists() and path.samefile(source)):
-            raise InputError(f"Writing {path} would destroy a record. Name another file.")
-        write_atomically(path, text.encode(errors="backslashreplace"))
+        write_report(file, name, text, source=Path(self._label))
 
     def __repr__(self) -> str:
         if self._run is None:

@@ -1,6 +1,8 @@
 """A run's metrics as curves of bounded size, kept up to date by reading only what is new."""
 
+import itertools
 import math
+import operator
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +13,35 @@ _AXES = ("steps", "wall_s", "iteration", "episodes")
 
 Point = tuple[int, float | None, float]
 """The steps, the wall time and the value."""
+_VALUE = operator.itemgetter(2)
 
 
 class _Thinned:
-    """Every so-manyth point, and the newest."""
+    """The lowest and the highest point of each stretch, so that no spike or collapse is lost."""
 
     def __init__(self, limit: int) -> None:
-        self.kept: list[Point] = []
-        self.count, self.stride, self.limit = 0, 1, limit
-        self.newest: Point
+        self._stretches: list[list[Point]] = []
+        self._count, self._length, self._limit = 0, 1, limit // 2
+        self._ends: list[Point] = []
 
     def extend(self, points: list[Point]) -> None:
-        self.kept += points[-self.count % self.stride :: self.stride]
-        self.count, self.newest = self.count + len(points), points[-1]
-        while len(self.kept) > self.limit:
-            self.kept, self.stride = self.kept[::2], 2 * self.stride
+        while self._count + len(points) > self._length * self._limit:
+            old, self._length = self._stretches, 2 * self._length
+            pairs = (old[n : n + 2] for n in range(0, len(old), 2))
+            self._stretches = [_extremes([*pair[0], *pair[-1]]) for pair in pairs]
+        if room := -self._count % self._length:
+            self._stretches[-1] = _extremes(self._stretches[-1] + points[:room])
+        starts = range(room, len(points), self._length)
+        self._stretches += [_extremes(points[n : n + self._length]) for n in starts]
+        self._count, self._ends = self._count + len(points), [(self._ends or points)[0], points[-1]]
+
+    def points(self) -> list[Point]:
+        kept = {*self._ends, *itertools.chain.from_iterable(self._stretches)}
+        return sorted(kept, key=operator.itemgetter(0))
+
+
+def _extremes(points: list[Point]) -> list[Point]:
+    return [min(points, key=_VALUE), max(points, key=_VALUE)]
 
 
 class Curves:
@@ -42,10 +58,7 @@ class Curves:
         for rows, place in metrics.read_batches(self._path, self._place):
             self._add(rows)
             self._place = place
-        return {
-            name: each.kept if each.kept[-1] is each.newest else [*each.kept, each.newest]
-            for name, each in self._curves.items()
-        }
+        return {name: each.points() for name, each in self._curves.items()}
 
     def _add(self, rows: list[dict[str, Any]]) -> None:
         steps = [row["steps"] for row in rows]

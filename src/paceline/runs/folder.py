@@ -12,7 +12,10 @@ from paceline.base.errors import InputError, brief
 from paceline.base.files import remove_drafts, writing
 from paceline.base.text import cannot_read
 from paceline.runs.locks import sole_writer
+from paceline.runs.status import FILE_NAME
 from paceline.settings.config import Config, read_config
+
+SUITE_FILE = "suite-plan.yaml"
 
 
 def as_path(value: object, name: str) -> Path:
@@ -26,6 +29,20 @@ def as_path(value: object, name: str) -> Path:
     return path
 
 
+def slug(label: str, width: int) -> str:
+    """A name that any file system takes."""
+    return re.sub(r"[^\w.-]+", "-", label)[-width:].strip("-.") or "run"
+
+
+def stamp(path: Path) -> int:
+    """A number that changes with a file, and is about when it was written, in ns; 0 for none."""
+    try:
+        found = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+    return found.st_mtime_ns + found.st_size  # File times are coarse.
+
+
 class RunFolder:
     FILE_NAMES = (
         *("config.yaml", "metrics.jsonl", "profile.json"),
@@ -37,13 +54,12 @@ class RunFolder:
         self.home = home = path.absolute()  # An environment may change the working directory.
         self._files = [home / name for name in self.FILE_NAMES]
         self.config, self.metrics, self.profile, self.policy, self.checkpoint = self._files
-        self._lock = home / ".lock"
+        self.status, self._lock = home / FILE_NAME, home / ".lock"
 
     @classmethod
     def create_under(cls, parent: Path, label: str) -> "RunFolder":
         """Make a new folder named after `label` and the time."""
-        slug = re.sub(r"[^\w.-]+", "-", label).strip("-.")[-50:] or "run"
-        name = f"{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
+        name = f"{slug(label, 50)}-{time.strftime('%Y%m%d-%H%M%S')}"
         with writing(parent):
             parent.mkdir(parents=True, exist_ok=True)
             for number in itertools.count(1):

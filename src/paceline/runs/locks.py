@@ -11,9 +11,11 @@ from paceline.base.files import writing
 class BusyError(InputError):
     """Another writer holds the lock."""
 
+    folder: Path | None = None
+
 
 @contextlib.contextmanager
-def sole_writer(lock_file: Path, refusal: str) -> Iterator[None]:
+def sole_writer(lock_file: Path, refusal: str, patience_s: float = 0) -> Iterator[None]:
     """Create the lock's folder, and hold the lock."""
     import filelock  # Loaded late: only a writer needs it.
 
@@ -21,9 +23,11 @@ def sole_writer(lock_file: Path, refusal: str) -> Iterator[None]:
     with writing(lock_file.parent):
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         try:
-            lock.acquire(blocking=False)
+            lock.acquire(timeout=patience_s)
         except filelock.Timeout:
-            raise BusyError(refusal) from None
+            error = BusyError(refusal)
+            error.folder = lock_file.parent
+            raise error from None
     try:
         yield
     finally:

@@ -8,6 +8,8 @@ import contextlib
 import functools
 import os
 import socket
+import sys
+import threading
 import time
 from pathlib import Path
 from typing import Literal, Self
@@ -43,6 +45,12 @@ def cause_of(error: BaseException) -> str:
     """In one line of plain text."""
     text = str(error) if isinstance(error, PacelineError) else f"{type(error).__name__}: {error}"
     return shortened(printable(" ".join(text.split())), _MAX_CAUSE)
+
+
+def uncaught_error() -> BaseException | None:
+    """While a script exits, the exception that ended it."""
+    is_exiting = not threading.main_thread().is_alive() and not hasattr(sys, "ps1")
+    return getattr(sys, "last_value", None) if is_exiting else None
 
 
 class Presence:
@@ -82,6 +90,10 @@ class Presence:
 
     def _write(self, status: Status) -> None:
         write_atomically(self._path, msgspec.json.encode(status) + b"\n")
+
+
+def is_running(folder: Path) -> bool:
+    return Watch(folder).status().state == "running"
 
 
 class Watch:

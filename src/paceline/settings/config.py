@@ -65,13 +65,19 @@ def parse_config(text: str, path: Path, behavior: Any = None) -> Config:
         raise InputError(f"{path}: {error}") from None
 
 
-def _interpret(data: dict[Any, Any]) -> Config:
+def by_plain_names(data: dict[Any, Any]) -> dict[str, Any]:
+    """A key may be spelled as its flag is."""
     given: dict[str, Any] = {}
     for key, value in data.items():
         name = str(key).strip().replace("-", "_")
         if name in given:
             raise InputError(f"{name} is set twice. Keep one.")
         given[name] = value
+    return given
+
+
+def _interpret(data: dict[Any, Any]) -> Config:
+    given = by_plain_names(data)
     is_record = "format_version" in given
     for name in _RECORD_ONLY:
         given.pop(name, None)

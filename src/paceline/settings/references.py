@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import re
 import sys
 from pathlib import Path
@@ -12,6 +13,8 @@ from paceline.base.errors import InputError, did_you_mean
 
 _REFERENCE = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
 _MARK = "<not repeatable: "
+COPIES = "PACELINE_COPIES"
+"""On a Ray node, this variable names a folder that holds the driver's files under their paths."""
 # The modules that `file.py:name` has run, so that each runs once and keeps its file's name.
 _FILES: dict[Path, ModuleType] = {}
 
@@ -76,9 +79,10 @@ def load_module(place: str) -> ModuleType:
 
 
 def _load_file(given: Path) -> ModuleType:
-    path = given.expanduser().resolve()
-    if path in _FILES:
-        return _FILES[path]
+    named = given.expanduser().resolve()
+    if named in _FILES:
+        return _FILES[named]
+    path = copy_of(named) if COPIES in os.environ and copy_of(named).exists() else named
     if not path.is_file():
         nearby = did_you_mean(path.name, (each.name for each in path.parent.glob("*.py")))
         raise InputError(f"There is no file {given}.{nearby}")
@@ -97,8 +101,12 @@ def _load_file(given: Path) -> ModuleType:
     except BaseException:
         del sys.modules[name]
         raise
-    _FILES[path] = module
+    _FILES[named] = module
     return module
+
+
+def copy_of(path: Path) -> Path:
+    return Path(os.environ[COPIES], *path.parts[1:])
 
 
 def _add_to_path(folder: Path) -> None:

@@ -49,6 +49,8 @@ class Request:
     """Steps over all environments, which sets `n_steps` once their number is known."""
     notes: tuple[str, ...] = ()
     """How a foreign config file was understood."""
+    ray: str | None = None
+    """The address of the cluster that the workers run on."""
 
     @classmethod
     def of(
@@ -58,6 +60,7 @@ class Request:
         config: Path | None,
         settings: Mapping[str, Any],
         behavior: Any = None,
+        ray: Any = None,
     ) -> "Request":
         if config is None and behavior is not None:
             raise InputError("behavior chooses within an ML-Agents file. Pass that as config.")
@@ -71,6 +74,7 @@ class Request:
             {**file.settings, **given},
             None if "n_steps" in given else file.rollout_size,
             file.notes,
+            ray,
         )
 
     def recipe_name(self, kind: Kind = _UNKNOWN_KIND) -> str:
@@ -164,10 +168,10 @@ def _may_be_same_env(first: str, second: str) -> bool:
 
 
 def _is_same_env(first: str, second: str) -> bool:
-    return _identity(first) == _identity(second)
+    return identity(first) == identity(second)
 
 
-def _identity(name: str) -> str:
+def identity(name: str) -> str:
     """A name without what changes when a project moves or is spelled another way."""
     place, _, last = name.rpartition(":")
     if game := atari_game(name):

@@ -1,29 +1,32 @@
-"""One folder that the page lists: a run, a profile or a recording, read as it changes."""
+"""One folder that the page lists: a run, a profile, a recording or a suite, read as it changes."""
 
 import os
-import stat
 import threading
 from pathlib import Path
 from typing import Any
 
-from paceline.base.errors import InputError, PacelineError
+from paceline.base.errors import PacelineError
 from paceline.base.text import printable
 from paceline.findings import diagnose
 from paceline.runs import metrics, status
 from paceline.runs.curves import Curves, is_number
-from paceline.runs.folder import RunFolder
+from paceline.runs.folder import SUITE_FILE, RunFolder
 from paceline.runs.frames import layout
 from paceline.runs.frames.reader import Recording
 from paceline.runs.profile import read_profile
 from paceline.settings import references
 from paceline.settings.config import Config, read_config
 from paceline.settings.schema import FIELDS, Settings, to_plain
-from paceline.timing.sections import Table, finding_title, headline, measurements
+from paceline.timing.sections import finding_title, headline, measurements
+from paceline.viewer.confinement import stamp
+from paceline.viewer.suites import SuiteView, plain_sections
 
 _POINTS = 600
 
 
 def kinds_in(folder: Path, files: set[str], folders: set[str]) -> list[str]:
+    if SUITE_FILE in files:
+        return ["suite"]
     kinds = []
     if {"config.yaml", "metrics.jsonl"} <= files and files & {status.FILE_NAME, "profile.json"}:
         kinds.append("run")
@@ -44,6 +47,7 @@ class Entry:
         self._watch, self._frames_watch = status.Watch(path), status.Watch(self._frames)
         self._curves = Curves(self.folder.metrics, _POINTS)
         self._recording = Recording(self._frames)
+        self.suite = SuiteView(key, path)
         self._config_stamp, self._config = 0, Config()
         self._at_rest: tuple[object, dict[str, Any]] = (None, {})
 
@@ -51,7 +55,7 @@ class Entry:
         name = self.key if self.key != "." else printable(self.folder.path.name)
         known = {"key": self.key, "name": name, "kinds": self.kinds}
         try:
-            return known | self._summary()
+            return known | (self.suite.summary() if "suite" in self.kinds else self._summary())
         except FileNotFoundError:  # It is being deleted, or its oldest frames are.
             return known | (self._at_rest[1] or {"state": "dead"})
         except (PacelineError, OSError) as error:
@@ -59,7 +63,7 @@ class Entry:
 
     def _summary(self) -> dict[str, Any]:
         folder, is_only_frames = self.folder, self.kinds == ["recording"]
-        files = (folder.metrics, folder.profile, folder.config, folder.home / status.FILE_NAME)
+        files = (folder.metrics, folder.profile, folder.config, folder.status)
         stamps = [stamp(each) for each in (*files, self._frames / status.FILE_NAME)]
         if self._at_rest[0] == stamps:
             return self._at_rest[1]
@@ -105,10 +109,7 @@ class Entry:
                     {"name": lane.name, "phases": {k: v.total_s for k, v in lane.phases.items()}}
                     for lane in lanes
                 ],
-                "sections": [
-                    [each.head, *each.rows] if isinstance(each, Table) else each
-                    for each in measurements(account)
-                ],
+                "sections": plain_sections(measurements(account)),
                 "findings": [(finding_title(each), each) for each in diagnose(account)],
             }
         if "run" in self.kinds:
@@ -128,19 +129,6 @@ class Entry:
     def frames_state(self) -> str:
         stamp(self._frames / status.FILE_NAME)
         return self._frames_watch.status(self._recording.written()).state
-
-
-def stamp(path: Path) -> int:
-    """When a file was written, or 0 if there is none. One that lies behind a link is refused."""
-    try:
-        found = path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return 0
-    if not stat.S_ISREG(found.st_mode) or os.path.realpath(path.parent) != str(path.parent):
-        raise InputError(
-            f"{path.name} is a link or a special file, which the viewer does not open."
-        )
-    return found.st_mtime_ns + found.st_size  # File times are coarse.
 
 
 def _text(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,7 +11,7 @@ from PIL import Image
 from paceline.runs.frames.reader import Frame, Recording
 
 _HISTORY_FRAMES, _HISTORY_BYTES, _MAX_DEPTH = 240, 2_000_000, 32
-_MAX_SIDE, _LOSSLESS_PIXELS = 4096, 256 * 256
+_MAX_SIDE, _LOSSLESS_PIXELS, _FEW_LEVELS = 4096, 256 * 256, 16
 _KINDS = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg"}
 
 
@@ -26,21 +26,34 @@ def compressed(pixels: Any) -> bytes:
     return file.getvalue()
 
 
-def frame_at(
-    recording: Recording, number: int | None, episode: int | None, known: int | None
-) -> dict[str, Any]:
-    """That frame, that episode's first, or the newest. If it is `known`, without its state."""
+class Wanted(NamedTuple):
+    """That frame, that episode's first, or else the newest."""
+
+    number: int | None
+    episode: int | None
+    known: str | None
+    """The id of the frame that the page has, whose state need not be sent."""
+    holds: bool
+    """Whether the page is paused, and asks only how the recording has grown."""
+
+
+def frame_at(recording: Recording, wanted: Wanted) -> dict[str, Any]:
     kept = recording.refresh()
-    data: dict[str, Any] = {"fps": recording.fps(), "first": kept.start, "end": kept.stop}
+    data: dict[str, Any] = {"fps": recording.head.fps, "first": kept.start, "end": kept.stop}
     if not kept:
         return data
-    newest = recording.frame(kept[-1])
-    if episode is not None:
-        number = recording.start_of(min(episode, newest.episode))
+    newest, number = recording.frame(kept[-1]), wanted.number
+    data["episodes"] = [recording.first_episode(), newest.episode]
+    if wanted.holds:
+        return data
+    if wanted.episode is not None:
+        number = recording.start_of(min(wanted.episode, newest.episode))
     frame = newest if number is None else recording.frame(number)
     data |= {"number": frame.number, "episode": frame.episode, "static": _static_id(frame)}
-    data["episodes"] = [recording.first_episode(), newest.episode]
-    return data if frame.number == known else {**data, "state": _json(frame.state.load(), True)}
+    data |= {"take": recording.head.take, "id": f"{recording.head.take}-{frame.number}"}
+    return (
+        data if data["id"] == wanted.known else {**data, "state": _json(frame.state.load(), True)}
+    )
 
 
 def static_at(recording: Recording, number: int) -> dict[str, Any]:
@@ -83,7 +96,7 @@ def _json(state: dict[Any, Any], with_images: bool) -> msgspec.Raw:
         if isinstance(value, list) and is_thorough:
             return [convert(each, None, depth + 1, True) for each in value]
         if _is_image(value, key):
-            return {"$image": _address(value)} if with_images else None
+            return {"$image": _address(value)} if with_images else {}
         return value
 
     def hook(array: Any) -> Any:
@@ -118,7 +131,8 @@ def _as_bytes(pixels: Any) -> Any:
     if pixels.ndim == 3:
         pixels = pixels if pixels.shape[2] in (1, 3, 4) else np.moveaxis(pixels, 0, 2)
         pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
-    if pixels.dtype == np.uint8:
+    is_grid = pixels.ndim == 2 and pixels.max() < _FEW_LEVELS  # Such as a grid world's cells.
+    if pixels.dtype == np.uint8 and not is_grid:
         return pixels
     values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0).clip(-1e300, 1e300)
     low, high = min(0.0, values.min()), max(1.0, values.max())

@@ -1,5 +1,6 @@
 """Keep other sites, and with a token other people, away from the server."""
 
+import hashlib
 import secrets
 from urllib.parse import urlsplit
 
@@ -25,8 +26,8 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._token = app, token
-        # A browser shares cookies between ports, so each server names its own.
-        self._cookie = f"paceline-{secrets.token_hex(4)}"
+        # A browser shares cookies between ports, so each token names its own.
+        self._cookie = f"paceline-{hashlib.sha256(str(token).encode()).hexdigest()[:8]}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)

@@ -3,10 +3,10 @@
 import itertools
 import time
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from paceline.base.errors import InputError
-from paceline.envs.filming import MAX_FPS, Filming
+from paceline.envs.filming import Filming
 from paceline.envs.make import EnvSource
 from paceline.ppo.evaluation import MAX_EPISODE_STEPS, evaluate
 from paceline.ppo.session import require_fit
@@ -14,16 +14,16 @@ from paceline.ppo.showing import filmed_batch
 from paceline.ppo.storage import read_saved
 from paceline.runs.folder import RunFolder
 from paceline.runs.frames.stream import Stream
-from paceline.runs.status import Watch
+from paceline.runs.status import is_running
 from paceline.settings.references import is_not_repeatable
 from paceline.settings.schema import Settings
-from paceline.viewer.entries import stamp
+from paceline.viewer.confinement import stamp
 from paceline.viewer.frames import compressed
 
 _MAX_BYTES, _MAX_LAG_S, _REST_S = 64_000_000, 0.15, 0.4
 
 
-def perform(run: Path, folder: Path) -> NoReturn:
+def perform(run: Path, folder: Path) -> None:
     """Actions are sampled, as in training, so that the returns are those of the curve."""
     policy = _Newest(RunFolder(run).policy)
     config = policy.saved.config
@@ -33,15 +33,12 @@ def perform(run: Path, folder: Path) -> NoReturn:
             "function in a module or a file."
         )
     settings = Settings(**config.settings)
-    with Stream(folder, fps=MAX_FPS, max_bytes=_MAX_BYTES) as stream:
-        camera = _Camera(stream, policy)
-        # The trainer's environments may hold ports or folders by their `env_index`.
-        index = settings.n_envs if Watch(run).status().state == "running" else 0
-        with filmed_batch(EnvSource.of(config.env, settings), index, camera) as batch:
-            require_fit("The environment does not fit the policy", policy.saved.state, batch.info)
-            for seed in itertools.count():
-                evaluate(policy, batch, 1, True, seed, MAX_EPISODE_STEPS)
-    raise AssertionError
+    # The trainer's environments may hold ports or folders by their `env_index`.
+    source, index = EnvSource.of(config.env, settings), settings.n_envs * is_running(run)
+    with filmed_batch(source, index, _Camera(folder, policy)) as batch:
+        require_fit("The environment does not fit the policy", policy.saved.state, batch.info)
+        for seed in itertools.count():
+            evaluate(policy, batch, 1, True, seed, MAX_EPISODE_STEPS)
 
 
 class _Newest:
@@ -64,20 +61,22 @@ class _Newest:
 class _Camera:
     """Keeps the simulator's clock to the real one. If drawing is slow, steps go unseen."""
 
-    def __init__(self, stream: Stream, policy: _Newest) -> None:
-        self._stream, self._policy = stream, policy
+    def __init__(self, folder: Path, policy: _Newest) -> None:
+        self._folder, self._policy = folder, policy
+        self._stream: Stream | None = None
         self._due = self._shown = 0.0
         """When this step should be seen, and when the last that was drawn should have been."""
 
     def __call__(self, env: Filming) -> None:
-        now = time.monotonic()
+        now, fps = time.monotonic(), env.steps_per_s / env.stride
+        self._stream = self._stream or Stream(self._folder, fps=fps, max_bytes=_MAX_BYTES)
         if env.steps:
             self._due += 1 / env.steps_per_s
         else:
             self._stream.mark_episode()
             self._due, self._shown = now, 0.0
-        unseen_s, is_late = self._due - self._shown, now - self._due > 1 / MAX_FPS
-        if not env.has_ended and unseen_s < (_MAX_LAG_S if is_late else 0.99 / MAX_FPS):
+        is_behind = now - self._due > 1 / fps and self._due - self._shown < _MAX_LAG_S
+        if (env.steps % env.stride or is_behind) and not env.has_ended:
             return
         self._due = self._shown = max(self._due, now - _MAX_LAG_S)
         image = compressed(env.picture())

@@ -21,7 +21,7 @@ class Player:
 
     def __init__(self, run: Path) -> None:
         self.lock, self.watched_at = threading.Lock(), time.monotonic()
-        self._folder = Path(tempfile.mkdtemp(prefix="paceline-play-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="paceline-play-")).resolve()
         self._recording = Recording(self._folder / FOLDER)
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
@@ -79,7 +79,7 @@ class Players:
 
     def find(self, key: str) -> Player:
         if (player := self._players.get(key)) is None:
-            raise InputError("Play has stopped.")
+            raise InputError("Play has stopped, as it does when no page shows it.")
         return player
 
     def stop(self, key: str) -> None:

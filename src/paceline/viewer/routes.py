@@ -19,7 +19,8 @@ from paceline.base.text import printable
 from paceline.settings.values import count, optional, parse
 from paceline.viewer import frames
 from paceline.viewer.catalogue import Catalogue
-from paceline.viewer.entries import Entry, stamp
+from paceline.viewer.confinement import stamp
+from paceline.viewer.entries import Entry
 from paceline.viewer.players import Player, Players
 
 _Query = dict[str, str]
@@ -28,7 +29,7 @@ _Query = dict[str, str]
 def application(catalogue: Catalogue, players: Players) -> Starlette:
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise.
     api = _Api(catalogue, players)
-    reading = (api.entries, api.curves, api.details, api.frame, api.static, api.history)
+    reading = (api.entries, api.curves, api.details, api.scores, api.frame, api.static, api.history)
     routes = [_route(each, "GET") for each in reading]
     routes += [_route(each, "POST") for each in (api.play, api.stop)]
     page = Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
@@ -70,10 +71,16 @@ class _Api:
         with (entry := self._entry(query)).lock:
             return entry.details()
 
+    def scores(self, query: _Query) -> Any:
+        with (entry := self._entry(query)).lock:
+            return entry.suite.scores()
+
     def frame(self, query: _Query) -> Any:
-        wanted = [_number(query, name) for name in ("number", "episode", "known")]
+        wanted = frames.Wanted(
+            _number(query, "number"), _number(query, "episode"), query.get("known"), "hold" in query
+        )
         with (source := self._source(query)).lock:
-            return {**frames.frame_at(source.recording(), *wanted), "writer": source.frames_state()}
+            return {**frames.frame_at(source.recording(), wanted), "writer": source.frames_state()}
 
     def static(self, query: _Query) -> Any:
         with (source := self._source(query)).lock:

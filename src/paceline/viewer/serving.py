@@ -5,6 +5,7 @@ import errno
 import getpass
 import ipaddress
 import os
+import re
 import secrets
 import socket
 
@@ -37,7 +38,7 @@ def watch(
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name the folder that holds your runs.")
     port = parse("port", optional(count(0, 65_535)), port)
-    token = None if host in LOCAL_NAMES else secrets.token_urlsafe(24)
+    token = None if host in LOCAL_NAMES else _token()
     with _listen(host, port) as listener, contextlib.closing(Players()) as players:
         waiting = "" if root.exists() else ", which does not exist yet,"
         lines = [f"Watching {root}{waiting} at {_address(listener, token)}"]
@@ -48,6 +49,13 @@ def watch(
             app, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=1
         )
         uvicorn.Server(config).run([listener])
+
+
+def _token() -> str:
+    token = os.environ.get("PACELINE_TOKEN") or secrets.token_urlsafe(24)
+    if not re.fullmatch(r"[\w-]{8,200}", token, re.ASCII):
+        raise InputError("PACELINE_TOKEN must be 8 to 200 letters, digits, - or _.")
+    return token
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

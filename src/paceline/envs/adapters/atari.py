@@ -95,7 +95,7 @@ class AtariGames(VectorEnv[Any, Any, Any]):
         options: Mapping[str, Any],
         threads: int | None,
     ) -> None:
-        self.spec, self.protocol, self.num_envs = _spec(name), protocol, num_envs
+        self.spec, self.protocol, self.num_envs = spec_of(name), protocol, num_envs
         options = _checked(options)
         frame = options.get("img_height", 84) * options.get("img_width", 84)
         each_game = _EMULATOR_BYTES + 9 * frame * protocol.frame_stack  # In colour, held 3 times.
@@ -197,7 +197,7 @@ class AtariGame(gym.Env[Any, Any]):
             each.close()
 
 
-def _spec(name: str) -> gym.envs.registration.EnvSpec:
+def spec_of(name: str) -> gym.envs.registration.EnvSpec:
     _load_ale(name)
     wanted = f"ALE/{atari_game(name)}-v5"
     if wanted not in gym.registry:

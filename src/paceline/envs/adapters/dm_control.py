@@ -42,11 +42,7 @@ class DmControl(DmEnv):
         self._camera = (parse("height", side, height), parse("width", side, width), camera_id)
         if render_mode not in (None, "rgb_array"):
             raise InputError(f"render_mode={render_mode!r} is not supported; use 'rgb_array'.")
-        suite = _import_suite(name)
-        tasks = {f"{PREFIX}{domain}-{task}": (domain, task) for domain, task in suite.ALL_TASKS}
-        task = tasks.get(name.removesuffix("-v0"))
-        if task is None:
-            raise InputError(f"There is no environment {name!r}.{did_you_mean(name, tasks)}")
+        suite, task = find_task(name)
         if self._pixels or render_mode or task == ("quadruped", "escape"):
             require_renderer(name)
             _closed_at_exit().add(self)
@@ -110,7 +106,12 @@ def _closed_at_exit() -> "weakref.WeakSet[DmControl]":
     return envs
 
 
-def _import_suite(name: str) -> Any:
+def find_task(name: str) -> tuple[Any, tuple[str, str]]:
+    """dm_control's suite, and the domain and the task that `name` stands for."""
     require_extra(name, "dmc", "dm_control")
     choose_renderer()
-    return importlib.import_module("dm_control.suite")
+    suite = importlib.import_module("dm_control.suite")
+    tasks = {f"{PREFIX}{domain}-{task}": (domain, task) for domain, task in suite.ALL_TASKS}
+    if (task := tasks.get(name.removesuffix("-v0"))) is None:
+        raise InputError(f"There is no environment {name!r}.{did_you_mean(name, tasks)}")
+    return suite, task

@@ -1,9 +1,9 @@
 """Spread the environments over workers, and join their rollouts in environment order."""
 
+import contextlib
 import math
 import pickle
 import time
-from multiprocessing.connection import wait
 from multiprocessing.util import Finalize
 from typing import Any
 
@@ -18,6 +18,7 @@ from paceline.ppo.compute import Compute
 from paceline.ppo.policy import Policy
 from paceline.ppo.protocols import Appraisal, Order, Rollout
 from paceline.ppo.workers.handle import Worker
+from paceline.ppo.workers.placement import Placement, ThisMachine
 from paceline.ppo.workers.registry import pack_registrations
 from paceline.timing.recorder import Recorder
 
@@ -29,7 +30,12 @@ class WorkerPool:
     """A `Collector`. Each worker owns a stretch of the environments."""
 
     def __init__(
-        self, source: EnvSource, n_envs: int, n_workers: int, step_timeout: float | None
+        self,
+        source: EnvSource,
+        n_envs: int,
+        n_workers: int,
+        step_timeout: float | None,
+        ray: str | None,
     ) -> None:
         if source.is_instance:
             raise InputError(
@@ -52,12 +58,15 @@ class WorkerPool:
         self._heartbeat_s = min(_HEARTBEAT_S, self._timeout / 4)
         self._workers: list[Worker] = []
         self._parts: list[Any] | None = None
+        self._placement: Placement = (
+            ThisMachine() if ray is None else _on_ray(ray, source, n_workers)
+        )
         # At exit, multiprocessing runs its own finalisers and then waits for every child.
-        self._finalize = Finalize(self, _end_all, (self._workers,), exitpriority=10)
+        self._finalize = Finalize(self, _end_all, (self._workers, self._placement), exitpriority=10)
         try:
             for number in range(n_workers):
                 envs = range(n_envs * number // n_workers, n_envs * (number + 1) // n_workers)
-                self._workers.append(Worker(number, envs, self._heartbeat_s))
+                self._workers.append(Worker(number, envs, self._heartbeat_s, self._placement))
             registrations = pack_registrations()
             for worker in self._workers:
                 worker.command("open", packed_source, registrations, worker.envs)
@@ -129,7 +138,7 @@ class WorkerPool:
         """
         next_pulse = 0.0
         while busy := [worker for worker in self._workers if worker.is_busy]:
-            wait([worker.connection for worker in busy], self._heartbeat_s)
+            self._placement.wait([worker.link for worker in busy], self._heartbeat_s)
             for worker in busy:
                 worker.read()
                 if not patient:
@@ -150,9 +159,17 @@ class WorkerPool:
         self._finalize()
 
 
-def _end_all(workers: list[Worker]) -> None:
+def _on_ray(address: str, source: EnvSource, n_workers: int) -> Placement:
+    from paceline.ppo.ray.actors import OnRay
+
+    source.check()  # This imports the user's modules, so that they are sent along.
+    return OnRay(address, n_workers)
+
+
+def _end_all(workers: list[Worker], placement: Placement) -> None:
     now = time.monotonic()
-    for worker in workers:
-        worker.ask_to_close()
-    for worker in workers:
-        worker.end(now + (_CLOSE_BUSY_S if worker.is_busy else _CLOSE_S))
+    with contextlib.closing(placement):
+        for worker in workers:
+            worker.link.ask_to_close()
+        for worker in workers:
+            worker.link.end(now + (_CLOSE_BUSY_S if worker.is_busy else _CLOSE_S))

@@ -36,10 +36,6 @@ class _Cancelled(BaseException):
     """The parent no longer wants this rollout, or is gone."""
 
 
-def send(connection: Any, message: tuple[Any, ...]) -> None:
-    connection.send_bytes(cloudpickle.dumps(message))
-
-
 def serve(connection: Any, lifeline_end: Any, name: str, heartbeat_s: float) -> None:
     # A scheduler signals every process of a job. The parent decides what follows.
     # A handler that does nothing, unlike SIG_IGN, is not passed on to a simulator's processes.
@@ -120,7 +116,7 @@ class _Worker:
         if steps:
             if self._connection.poll():
                 raise _Cancelled
-            send(self._connection, (ALIVE, steps))
+            self._connection.send_bytes(pickle.dumps((ALIVE, steps)))
         return self._recorder.clock() + self._heartbeat_s
 
     def _call(self, *arguments: Any) -> Any:

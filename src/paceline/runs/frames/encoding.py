@@ -26,7 +26,7 @@ def _plain(value: Any) -> Any:
     """What msgspec has no way of its own for."""
     if convert := _SCALARS.get(type(value)):
         return convert(value)
-    if hasattr(value, "__array__"):
+    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         return _plain_array(np.asarray(value))
     for kind, plain in _SUBCLASSED.items():
         if isinstance(value, kind):

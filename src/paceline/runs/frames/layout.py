@@ -13,6 +13,9 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
+from paceline.base.formats import parse_versioned
+from paceline.base.text import read_text
+
 FORMAT_VERSION = 1
 FOLDER, HEAD = "frames", "recording.json"
 MAX_RECORD_BYTES = 64 * 1024 * 1024
@@ -26,7 +29,14 @@ _SEGMENT_NAME = re.compile(r"(\d{12})-(\d{1,10})\.bin", re.ASCII)
 
 class Head(msgspec.Struct):
     fps: Annotated[float, msgspec.Meta(gt=0)]
+    take: str = ""
+    """New each time that a `Stream` opens the folder, which may have been emptied meanwhile."""
     format_version: int = FORMAT_VERSION
+
+
+def read_head(folder: Path) -> Head:
+    path = folder / HEAD
+    return parse_versioned(read_text(path, 64 * 1024), path, Head, FORMAT_VERSION)
 
 
 class Segment(NamedTuple):

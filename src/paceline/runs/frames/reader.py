@@ -4,19 +4,9 @@ import bisect
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from paceline.base.formats import damaged, parse_versioned
-from paceline.base.text import read_text
-from paceline.runs.frames import encoding
-from paceline.runs.frames.layout import (
-    FORMAT_VERSION,
-    FRAME,
-    HEAD,
-    Head,
-    Record,
-    Segment,
-    records_in,
-    segments_in,
-)
+from paceline.base.formats import damaged
+from paceline.runs.frames import encoding, layout
+from paceline.runs.frames.layout import FRAME, Record, Segment, records_in, segments_in
 
 _CACHED_SEGMENTS = 4
 
@@ -84,15 +74,15 @@ class Recording:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.head = layout.Head(fps=1)
         self._segments: list[Segment] = []
         self._indexes: dict[Segment, _Index] = {}
 
-    def fps(self) -> float:
-        path = self._folder / HEAD
-        return parse_versioned(read_text(path, 64 * 1024), path, Head, FORMAT_VERSION).fps
-
     def refresh(self) -> range:
         """Look for new frames, and return the numbers of all that are kept."""
+        (self._folder / layout.HEAD).stat()  # Says so if the folder is being deleted.
+        if (head := layout.read_head(self._folder)) != self.head:
+            self.head, self._indexes = head, {}
         self._segments = segments = segments_in(self._folder)
         while segments and not (count := len(self._index(segments[-1]))):
             segments.pop()

@@ -6,8 +6,8 @@ import os
 import threading
 import time
 import warnings
-import weakref
 from collections.abc import Mapping
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -17,11 +17,10 @@ from paceline.base.errors import InputError
 from paceline.base.files import write_atomically, writing
 from paceline.runs.folder import RunFolder, as_path
 from paceline.runs.frames.encoding import Encoder
-from paceline.runs.frames.layout import FOLDER, HEAD, HEADER, MAX_RECORD_BYTES, Head
-from paceline.runs.frames.reader import Recording
+from paceline.runs.frames.layout import FOLDER, HEAD, HEADER, MAX_RECORD_BYTES, Head, read_head
 from paceline.runs.frames.writer import Writer
 from paceline.runs.locks import sole_writer
-from paceline.runs.status import Presence
+from paceline.runs.status import Presence, uncaught_error
 from paceline.settings.values import count, parse, real
 
 _RETRY_S = 2.0
@@ -44,13 +43,14 @@ class Stream:
         self, path: str | os.PathLike[str], *, fps: float = 30, max_bytes: int = 10**9
     ) -> None:
         folder = RunFolder(as_path(path, "path"))
-        head = Head(parse("fps", real(0.001, 1e6), fps))
+        fps = parse("fps", real(0.001, 1e6), fps)
         max_bytes = parse("max_bytes", count(10_000), max_bytes)
         folder.require_room()
         self._limit = min(MAX_RECORD_BYTES, max_bytes // 4 - HEADER.size)
         self._encoder, self._lock = Encoder(), threading.Lock()
-        self._output = _Output(folder.path, folder.home / FOLDER, head, max_bytes)
-        self._finalizer = weakref.finalize(self, self._output.close, None)
+        self._output = _Output(folder.path, folder.home / FOLDER, fps, max_bytes)
+        # Unlike weakref's, this finaliser also runs at the end of a forked process.
+        self._finalize = Finalize(self, self._output.close_unasked, exitpriority=0)
 
     def send(self, state: Mapping[str, Any]) -> None:
         """Append a frame: a dict of plain values and NumPy arrays. It is copied at once."""
@@ -67,7 +67,7 @@ class Stream:
         self._output.is_episode_due = True
 
     def _encoded(self, state: Mapping[str, Any], name: str) -> bytes:
-        if not self._finalizer.alive:
+        if not self._finalize.still_active() and os.getpid() == self._output.pid:
             raise InputError("This Stream is closed.")
         data = self._encoder.encode(state, name)
         if len(data) > self._limit:
@@ -86,7 +86,8 @@ class Stream:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         with self._lock:
-            if self._finalizer.detach():
+            if self._finalize.still_active():
+                self._finalize.cancel()
                 self._output.close(error)
 
     def __reduce__(self) -> NoReturn:
@@ -96,13 +97,13 @@ class Stream:
 class _Output:
     """The recording's folder. While the disk refuses frames, they are dropped."""
 
-    def __init__(self, shown: Path, folder: Path, head: Head, max_bytes: int) -> None:
-        self._shown, self._folder, self._head, self._max_bytes = shown, folder, head, max_bytes
-        self.static: bytes | None = None
+    def __init__(self, shown: Path, folder: Path, fps: float, max_bytes: int) -> None:
+        self._shown, self._folder, self._fps, self._max_bytes = shown, folder, fps, max_bytes
+        self.static = b""
         self.is_episode_due = False
         self._presence = Presence(folder)
         self._writer: Writer | None = None
-        self._pid, self._retry_at, self._has_warned = os.getpid(), 0.0, False
+        self.pid, self._retry_at, self._has_warned = os.getpid(), 0.0, False
         try:
             self._open()
         except OSError as error:
@@ -118,26 +119,30 @@ class _Output:
         with contextlib.ExitStack() as held, writing(self._shown):
             held.enter_context(sole_writer(self._folder / ".lock", refusal))
             if (self._folder / HEAD).exists():
-                Recording(self._folder).fps()  # Refuses a newer format.
+                read_head(self._folder)  # Refuses a newer format.
             writer = Writer(self._folder, self._max_bytes)
             self._presence.begin()
-            write_atomically(self._folder / HEAD, msgspec.json.encode(self._head) + b"\n")
+            head = Head(self._fps, os.urandom(8).hex())
+            write_atomically(self._folder / HEAD, msgspec.json.encode(head) + b"\n")
             self._held, self._writer = held.pop_all(), writer
         return writer
 
     def append(self, data: bytes) -> None:
-        if os.getpid() != self._pid:
+        if os.getpid() != self.pid:
             raise InputError("This Stream belongs to the parent process. Open one in each process.")
         if self._retry_at and time.monotonic() < self._retry_at:
             return
         try:
             writer = self._writer or self._open()
-            if self.static is not None:
+            if self.static is not writer.layer:
                 writer.set_static(self.static)
             if self.is_episode_due:
                 writer.mark_episode()
-            self.static, self.is_episode_due, self._retry_at = None, False, 0.0
+            self.is_episode_due, self._retry_at = False, 0.0
             writer.append(data)
+        except FileNotFoundError:  # The folder was deleted. The next frame makes it again.
+            self._writer = None
+            self._held.close()
         except OSError as error:
             self._pause(error)
 
@@ -151,8 +156,11 @@ class _Output:
                 stacklevel=4,
             )
 
+    def close_unasked(self) -> None:
+        self.close(uncaught_error())
+
     def close(self, error: BaseException | None) -> None:
-        if self._writer is not None and os.getpid() == self._pid:
+        if self._writer is not None and os.getpid() == self.pid:
             with self._held:
                 try:
                     self._writer.close()

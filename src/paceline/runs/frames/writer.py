@@ -27,7 +27,9 @@ class Writer:
         self._file: io.FileIO | None = None
         self._room = self._last_frame = 0
         """The open segment ends after so many more bytes, or at that frame."""
+        self.layer = b""
         self._static, self._is_static_due = b"", False
+        """The layer's record, and whether the open segment lacks it."""
         self._frame, self._episode, self._is_episode_due = 0, 0, True
         self._older: deque[tuple[Path, int]] = deque()
         for segment in segments_in(folder):
@@ -45,9 +47,10 @@ class Writer:
 
     def set_static(self, data: bytes) -> None:
         """It is written with the next frame, and only if it has changed."""
-        record = HEADER.pack(STATIC, len(data), zlib.crc32(data)) + data
-        if record != self._static:
-            self._static, self._is_static_due = record, True
+        if data != self.layer:
+            self._static = HEADER.pack(STATIC, len(data), zlib.crc32(data)) + data
+            self._is_static_due = True
+        self.layer = data
 
     def append(self, data: bytes) -> None:
         episode = self._episode + self._is_episode_due

@@ -8,9 +8,10 @@ import { Overview } from "./overview.js";
 import { Selection } from "./selection.js";
 import { Sidebar } from "./sidebar.js";
 import { Simulations } from "./simulations.js";
-import { toggleTheme } from "./theme.js";
+import { Suites } from "./suites.js";
+import { paletteColour, toggleTheme } from "./theme.js";
 
-const REFRESH_MS = 1000;
+const [REFRESH_MS, MAX_UNDER_WAY] = [1000, 8];
 const byId = (id) => document.getElementById(id);
 
 const hurry = repeat(async () => {
@@ -27,12 +28,10 @@ const hurry = repeat(async () => {
 const selection = new Selection(hurry);
 const sidebar = new Sidebar(byId("list"), byId("filter"), selection);
 const simulations = new Simulations();
-const parts = [
-  new Overview((run) => simulations.play(run)),
-  simulations,
-  new Curves(),
-  new Details(),
-];
+const overview = new Overview((run) => simulations.play(run));
+const curves = new Curves();
+const suites = new Suites(selection);
+const parts = [overview, simulations, suites, curves, new Details()];
 
 async function refresh() {
   const { result, error } = await ask("entries");
@@ -40,10 +39,20 @@ async function refresh() {
   const selected = selection.of(result.entries);
   byId("root").textContent =
     result.root + (result.is_cut_short ? " (too large to search whole)" : "");
-  byId("empty").hidden = result.entries.length > 0;
+  byId("empty").hidden = selected.length > 0;
   document.title = selected.length === 1 ? `${selected[0].name} · paceline` : "paceline";
   sidebar.update(result.entries, selected);
-  await Promise.all(parts.map((part) => part.update(selected)));
+  const drawn = [...selected, ...runsUnderWay(selected, result.entries)];
+  await Promise.all(parts.map((part) => part.update(part === curves ? drawn : selected)));
+}
+
+/** Those of the selected suites, whose curves are shown with them. */
+function runsUnderWay(selected, entries) {
+  const keys = selected
+    .flatMap((each) => each.active ?? [])
+    .filter((key) => !selection.keys.includes(key));
+  const runs = entries.filter((each) => keys.includes(each.key)).slice(0, MAX_UNDER_WAY);
+  return runs.map((each, index) => ({ ...each, colour: paletteColour(selected.length + index) }));
 }
 
 byId("sections").append(...parts.map((part) => part.element));

@@ -66,7 +66,8 @@ export class Chart {
     );
     const ys = extent(visible, 0.06);
     const yTicks = ticks(ys, Math.max(3.5, height / 40), roundStep);
-    const widest = Math.max(20, ...yTicks.map((each) => context.measureText(compact(each)).width));
+    const yLabel = labeller(yTicks, compact);
+    const widest = Math.max(20, ...yTicks.map((each) => context.measureText(yLabel(each)).width));
     const box = { left: widest + 9, right: width - 6, top: 5, bottom: height - 19 };
     const toX = (x) => box.left + ((x - xs[0]) / (xs[1] - xs[0])) * (box.right - box.left);
     const toY = (y) => box.bottom - ((y - ys[0]) / (ys[1] - ys[0])) * (box.bottom - box.top);
@@ -77,12 +78,14 @@ export class Chart {
       context.fillStyle = ink.line;
       context.fillRect(box.left, Math.round(toY(tick)), box.right - box.left, 1);
       context.fillStyle = ink.muted;
-      context.fillText(compact(tick), box.left - 7, toY(tick));
+      context.fillText(yLabel(tick), box.left - 7, toY(tick));
     }
     Object.assign(context, { textAlign: "center", textBaseline: "bottom", fillStyle: ink.muted });
-    for (const tick of ticks(xs, width / 75, step)) {
-      const half = context.measureText(format(tick)).width / 2;
-      context.fillText(format(tick), Math.min(toX(tick), width - half), height - 1);
+    const xTicks = ticks(xs, width / 75, step);
+    const xLabel = labeller(xTicks, format);
+    for (const tick of xTicks) {
+      const half = context.measureText(xLabel(tick)).width / 2;
+      context.fillText(xLabel(tick), Math.min(toX(tick), width - half), height - 1);
     }
 
     context.beginPath();
@@ -145,7 +148,16 @@ function ticks([low, high], count, stepOf) {
   const step = stepOf((high - low) / count);
   const first = Math.ceil(low / step);
   const length = Math.min(50, Math.floor(high / step) - first + 1) || 0;
+  if (length < 2 && count < 8) return ticks([low, high], 1.5 * count, stepOf);
   return Array.from({ length }, (_, index) => (first + index) * step || 0);
+}
+
+/** `format`, unless that would give two ticks one label. */
+function labeller(values, format) {
+  const isClear = new Set(values.map(format)).size === values.length;
+  return isClear
+    ? format
+    : (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 12 });
 }
 
 function line(context, points, strokeStyle, lineWidth, globalAlpha) {

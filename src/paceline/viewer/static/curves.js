@@ -2,7 +2,7 @@
 
 import { Answers } from "./api.js";
 import { Chart } from "./chart.js";
-import { arrange, h, refill, section } from "./dom.js";
+import { arrange, h, refill, section, swatch } from "./dom.js";
 import { compact, duration, roundStep } from "./format.js";
 
 const FIRST = ["mean_return", "steps_per_s", "mean_length"];
@@ -22,6 +22,7 @@ export class Curves {
   #shown = "";
   #charts = new Map();
   #grid = h(".charts");
+  #legend = h(".legend");
   #notes = h("div");
   #axis = "Steps";
   #range = null;
@@ -44,7 +45,7 @@ export class Curves {
       h(".switch", null, this.#switches),
     ];
     const { element, body } = section("Learning", ...tools);
-    body.append(this.#notes, this.#grid);
+    body.append(this.#notes, this.#legend, this.#grid);
     this.element = element;
   }
 
@@ -82,8 +83,8 @@ export class Curves {
     }
     const charts = new Map();
     for (const [name, series] of lines) {
-      const values = series.flatMap((each) => each.raw ?? each.ys);
-      if (!series.length || (!FIRST.includes(name) && new Set(values).size < 2)) continue;
+      const changes = (each) => new Set(each.raw ?? each.ys).size > 1;
+      if (!series.some((each) => FIRST.includes(name) || changes(each))) continue;
       charts.set(name, this.#charts.get(name) ?? new Chart(name, (range) => this.#zoom(range)));
       charts.get(name).element.classList.add("card");
       charts.get(name).show(series, axis);
@@ -92,6 +93,11 @@ export class Curves {
     arrange(
       this.#grid,
       [...charts.values()].map((each) => each.element),
+    );
+    const named =
+      this.#runs.length > 1 ? this.#runs.map(({ entry }) => [entry.colour, entry.name]) : [];
+    refill(this.#legend, named, () =>
+      named.map(([colour, name]) => h("span", null, swatch(colour), name)),
     );
     const errors = this.#runs.map((each) => each.error).filter(Boolean);
     refill(this.#notes, [errors, charts.size > 0], () => [

@@ -1,7 +1,7 @@
 // The time accounts, findings and settings of the selected entries.
 
 import { Answers } from "./api.js";
-import { h, refill, section, swatch } from "./dom.js";
+import { h, refill, section, sectionsOf, swatch } from "./dom.js";
 import { duration } from "./format.js";
 
 const PHASES = ["setup", "env_step", "env_reset", "policy", "update", "render", "wait", "other"];
@@ -60,8 +60,7 @@ function account({ entry, result }, isOneOfSeveral) {
     !isOneOfSeveral &&
       !findings.length &&
       h("p.note", null, "No known cause of slowness was found."),
-    !isOneOfSeveral &&
-      sections.map((each) => (typeof each === "string" ? h("p.note", null, each) : table(each))),
+    !isOneOfSeveral && sectionsOf(sections),
   );
 }
 
@@ -89,30 +88,6 @@ function finding(title, { measured, where, fix, code, race }, open) {
     h("p", null, `Fix: ${fix}`),
     code && h("pre", null, code),
     race && [h("p", null, "Prove it:"), h("pre", null, race)],
-  );
-}
-
-function table([head, ...rows]) {
-  const row = (tag, [name, numbers, , text]) =>
-    h(
-      "tr",
-      null,
-      [name, ...numbers].map((each) => h(tag, null, each)),
-      h(`${tag}.text`, null, text),
-    );
-  return h(
-    ".scrolls",
-    null,
-    h(
-      "table.times",
-      null,
-      h("thead", null, row("th", head)),
-      h(
-        "tbody",
-        null,
-        rows.map((each) => row("td", each)),
-      ),
-    ),
   );
 }
 

@@ -42,7 +42,8 @@ const ICONS = {
   forward: "M6 4l4 4-4 4",
   previous: "M4.5 4v8M12 4L7.5 8 12 12z",
   next: "M11.5 4v8M4 4l4.5 4L4 12z",
-  fit: "M3 6V3h3M10 3h3v3M13 10v3h-3M6 13H3v-3",
+  fit: "M8 2v3M8 11v3M2 8h3M11 8h3M8 4a4 4 0 1 0 0 8a4 4 0 1 0 0-8",
+  expand: "M3 6V3h3M10 3h3v3M13 10v3h-3M6 13H3v-3",
   close: "M4 4l8 8M12 4l-8 8",
   theme: "M13 9.5A5.5 5.5 0 0 1 6.5 3 5.5 5.5 0 1 0 13 9.5z",
 };
@@ -90,4 +91,29 @@ export function surface(canvas, paint) {
   new ResizeObserver(redraw).observe(canvas);
   canvas.redraw = redraw;
   return redraw;
+}
+
+/** Sentences, and tables of `[name, numbers, share, text]` rows, as the server sends them. */
+export function sectionsOf(sections) {
+  const row = (tag, [name, numbers, , text]) =>
+    h(
+      "tr",
+      null,
+      [name, ...numbers].map((each) => h(tag, null, each)),
+      h(`${tag}.text`, null, text),
+    );
+  const table = ([head, ...rows]) =>
+    h(
+      "table.times",
+      null,
+      h("thead", null, row("th", head)),
+      h(
+        "tbody",
+        null,
+        rows.map((each) => row("td", each)),
+      ),
+    );
+  return sections.map((each) =>
+    typeof each === "string" ? h("p.note", null, each) : h(".scrolls", null, table(each)),
+  );
 }

@@ -14,7 +14,7 @@ export function number(value, digits = 4) {
 export function compact(value) {
   const size = Math.abs(value);
   const [unit, suffix] = size >= 1e9 ? [1e9, "B"] : size >= 1e6 ? [1e6, "M"] : [1e3, "k"];
-  return size >= 1e3 && size < 1e12
+  return (size >= 1e4 || (size >= 1e3 && size % 100 === 0)) && size < 1e12
     ? Number((value / unit).toPrecision(4)) + suffix
     : number(value);
 }

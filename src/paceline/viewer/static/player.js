@@ -20,14 +20,15 @@ export class Player {
   #quietTurns = 0;
   #state = h("span");
   #message = h(".message");
+  #unshown = h("p.note.unshown", { hidden: true });
   #numbers = h(".numbers");
   #position = h("span.position");
   #scrubber = h("input.scrubber", { type: "range", ariaLabel: "Frame" });
   #episode = h("input", { type: "number", ariaLabel: "Episode" });
   #hurry = repeat(() => this.#turn());
 
-  /** query: `{key}`, with `play` for a run's Play. */
-  constructor(title, query, waiting, onClose) {
+  /** query: `{key}`, with `play` for a run's Play, which also has `onStop` and `onRestart`. */
+  constructor(title, query, waiting, { onStop, onRestart } = {}) {
     const reel = (this.reel = new Reel(query));
     const act = (action) => (event) => {
       action(event);
@@ -35,7 +36,7 @@ export class Player {
       this.#hurry();
     };
     const toEpisode = (episode) => reel.seek({ episode: Math.max(1, Math.round(episode) || 1) });
-    this.waiting = waiting;
+    Object.assign(this, { waiting, onRestart });
     this.toggle = iconButton(
       "pause",
       "Pause",
@@ -95,9 +96,13 @@ export class Player {
         null,
         h("h3", null, title),
         this.#state,
-        onClose && iconButton("close", "Stop", onClose),
+        iconButton("expand", "Full screen", () =>
+          document.fullscreenElement ? document.exitFullscreen() : this.element.requestFullscreen(),
+        ),
+        onStop && iconButton("close", "Stop", onStop),
       ),
       this.#stage.element,
+      this.#unshown,
       this.controls,
       this.#numbers,
     );
@@ -126,7 +131,11 @@ export class Player {
 
   #say(text, isProblem) {
     this.#message.hidden = !text;
-    refill(this.#message, text, () => h(isProblem ? "p.problem" : "p.note", null, text));
+    const again = () => h("button.small", { onclick: this.onRestart }, "Play again");
+    refill(this.#message, text, () => [
+      h(isProblem ? "p.problem" : "p.note", null, text),
+      isProblem && this.onRestart && again(),
+    ]);
   }
 
   #showFrame() {
@@ -141,10 +150,18 @@ export class Player {
     );
     this.hasDrawn ||= isDrawn;
     this.#stage.element.hidden = !this.hasDrawn && scene.numbers.size > 0;
+    const unshown = [...layer.unshown, ...scene.unshown];
+    this.#unshown.hidden = !unshown.length;
+    this.#unshown.textContent = `Not drawn: ${unshown.slice(0, 8).join(", ")}`;
+    this.#showNumbers(history);
+  }
+
+  #showNumbers(history) {
     const charts = new Map();
     const names = new Set([...history.flatMap((each) => [...each.numbers.keys()])]);
     for (const name of [...names].slice(0, 16)) {
       const known = history.filter((each) => Number.isFinite(each.numbers.get(name)));
+      if (!known.length) continue;
       const [xs, ys] = [
         known.map((each) => each.number),
         known.map((each) => each.numbers.get(name)),
@@ -165,8 +182,10 @@ export class Player {
     Object.assign(this.#scrubber, { min: frame.first, max: frame.end - 1, value: position });
     const share = (position - frame.first) / (frame.end - 1 - frame.first);
     this.#scrubber.style.setProperty("--share", `${100 * (Number.isFinite(share) ? share : 1)}%`);
-    this.#position.textContent = `${whole(frame.number)} / ${whole(frame.end - 1)}`;
+    const gone = frame.number < frame.first ? ", since deleted" : "";
+    this.#position.textContent = `${whole(frame.number)} / ${whole(frame.end - 1)}${gone}`;
     this.episodes.hidden = frame.episodes[1] < 2;
+    this.episodes.lastChild.disabled = frame.episode >= frame.episodes[1];
     if (document.activeElement !== this.#episode) {
       Object.assign(this.#episode, {
         min: frame.episodes[0],

@@ -13,8 +13,8 @@ export class Reel {
   layer = sceneOf({});
   scene = sceneOf({});
   history = [];
+  layerId = null;
   #wanted = null;
-  #layerId = null;
   #clock = { number: 0, time: 0 };
   #isAdrift = true; // Whether `history` does not lead up to the next frame.
 
@@ -45,7 +45,7 @@ export class Reel {
   }
 
   toggle() {
-    if (this.isMoving) this.seek({ number: this.position }, "paused");
+    if (this.isMoving) this.mode = "paused";
     else this.seek({ number: this.isAtEnd ? this.frame.first : this.position }, "playing");
   }
 
@@ -59,7 +59,7 @@ export class Reel {
   }
 
   #next() {
-    if (this.mode !== "playing") return this.mode === "live" ? {} : { number: this.frame.number };
+    if (this.mode !== "playing") return this.mode === "live" ? {} : { hold: 1 };
     const seconds = (performance.now() - this.#clock.time) / 1000;
     return { number: this.#clock.number + Math.floor(seconds * this.frame.fps * this.speed) };
   }
@@ -67,14 +67,16 @@ export class Reel {
   /** Resolves to `{isNew}`, `{error}` or `{missing}`. */
   async advance() {
     const [wanted, mode] = [this.#wanted, this.mode];
-    const query = { ...this.query, ...(wanted ?? this.#next()), known: this.frame.number };
+    const query = { ...this.query, ...(wanted ?? this.#next()), known: this.frame.id };
     const answer = await ask("frame", query);
     if (!answer.result) return answer;
-    const { state, ...frame } = answer.result;
+    if (answer.result.end === 0) return { missing: true };
+    const { state, ...news } = answer.result;
+    const frame = { ...this.frame, ...news };
     const isNew = state !== undefined;
     const shown = isNew && (await this.#load(frame, state, wanted));
-    if (!wanted && this.#wanted) return {}; // The user paused or sought meanwhile.
-    if (shown) (Object.assign(this, shown.parts), (this.#layerId = shown.layerId));
+    if (!wanted && (this.#wanted || mode !== this.mode)) return {}; // The user acted meanwhile.
+    if (shown) Object.assign(this, shown);
     if (isNew && mode === this.mode) this.#isAdrift = false;
     this.frame = frame;
     if (wanted) this.#clock = { number: frame.number, time: performance.now() };
@@ -85,7 +87,7 @@ export class Reel {
 
   async #load(frame, state, wanted) {
     const query = { ...this.query, number: frame.number };
-    let [layer, layerId, history] = [this.layer, this.#layerId, this.history];
+    let [layer, layerId, history] = [this.layer, this.layerId, this.history];
     if (frame.static !== layerId) {
       const { result } = await ask("static", query);
       if (result) [layer, layerId] = [await withPictures(sceneOf(result.state)), result.static];
@@ -93,14 +95,14 @@ export class Reel {
     const isJump = wanted
       ? frame.number !== this.frame.number + 1
       : frame.number < this.frame.number;
-    if (isJump || this.#isAdrift) {
+    if (isJump || this.#isAdrift || frame.take !== this.frame.take) {
       const isOvertaken = wanted !== this.#wanted; // While scrubbing, only the last stop needs it.
       const { result = [] } = isOvertaken ? {} : await ask("history", query);
       history = result.map((each) => remembered(each, sceneOf(each.state)));
     }
     const scene = await withPictures(sceneOf(state));
     history = [...history.slice(1 - REMEMBERED), remembered(frame, scene)];
-    return { parts: { layer, scene, history }, layerId };
+    return { layer, layerId, scene, history };
   }
 }
 

@@ -1,99 +1,101 @@
 // Read a frame's state as things, shapes, images, numbers and words. docs/stream.md has the rules.
 
+import { paletteColour } from "./theme.js";
+
 const [MAX_DEPTH, MAX_NUMBERS, MAX_WORDS, MAX_CHARTED_LIST] = [8, 16, 12, 8];
 const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 const isNumeric = (value) => typeof value === "number" || value === null;
-const isPoint = (value) => Number.isFinite(value?.[0]) && Number.isFinite(value?.[1]);
+const isRow = (value) => Array.isArray(value) && value.every(isNumeric);
+const isPair = (value) => isRow(value) && value.length === 2;
 const positive = (value) => (Number.isFinite(value) && value > 0 ? value : undefined);
 
 export function sceneOf(state) {
   const scene = { things: [], shapes: [], images: [], numbers: new Map(), words: new Map() };
+  scene.unshown = new Set();
   const { view, ...rest } = state;
   if (isObject(view)) scene.view = { follow: view.follow, width: positive(view.width) };
-  visit(scene, scene.view ? rest : state, "", "", 0);
+  visit(scene, scene.view ? rest : state, { path: "", group: "", depth: 0 });
   return scene;
 }
 
-/** `path` names the value. `group` is the path without its place in a list. */
-function visit(scene, value, path, group, depth) {
-  if (depth > MAX_DEPTH) return;
-  if (Array.isArray(value)) {
-    if (
-      !isObject(value.find(Boolean)) &&
-      !Array.isArray(value[0]) &&
-      value.length > MAX_CHARTED_LIST
-    )
-      return;
-    value.forEach((each, index) => {
-      const isNested = typeof each === "object" && each !== null;
-      if (isNested || path === group) visit(scene, each, `${path}[${index}]`, group, depth + 1);
-    });
-  } else if (isObject(value)) {
-    visitObject(scene, value, path, group, depth);
-  } else if (isNumeric(value)) {
-    if (scene.numbers.size < MAX_NUMBERS) scene.numbers.set(path, value);
-  } else if (scene.words.size < MAX_WORDS) {
-    scene.words.set(path, value);
+/** `path` names the value, `group` is that without its place in a list, and `key` is its own. */
+function visit(scene, value, place) {
+  const { path, group, depth } = place;
+  if (depth > MAX_DEPTH) scene.unshown.add(group);
+  else if (Array.isArray(value)) visitList(scene, value, place);
+  else if (isObject(value)) visitObject(scene, value, place);
+  else if (isNumeric(value) && scene.numbers.size < MAX_NUMBERS) scene.numbers.set(path, value);
+  else if (!isNumeric(value) && scene.words.size < MAX_WORDS) scene.words.set(path, value);
+  else scene.unshown.add(group);
+}
+
+function visitList(scene, list, { path, group, depth }) {
+  const at = (index) => ({ path: `${path}[${index}]`, group, depth: depth + 1 });
+  if (list.every(isPair)) {
+    list.forEach(([x, y], index) => addThing(scene, { x, y }, at(index)));
+  } else if (list.every(isRow)) {
+    scene.unshown.add(`${group} (${list.length}×${list[0].length})`);
+  } else if (list.some((each) => isObject(each) || Array.isArray(each))) {
+    list.forEach((each, index) => each !== null && visit(scene, each, at(index)));
+  } else if (list.length <= MAX_CHARTED_LIST) {
+    list.forEach((each, index) => visit(scene, each, at(index)));
+  } else {
+    scene.unshown.add(`${group} (${list.length})`);
   }
 }
 
-function visitObject(scene, value, path, group, depth) {
+function visitObject(scene, value, place) {
   if (typeof value.$image === "string") return addImage(scene, value);
-  const own = new Set();
-  if (Array.isArray(value.points)) {
-    addShape(scene, value, Boolean(value.closed));
-    if (depth) return;
-    own.add("points");
+  const { path, group, depth } = place;
+  const used = new Set(addShapes(scene, value));
+  const fields = withPosition(value);
+  const column = [fields.x, fields.y].find(Array.isArray);
+  const isThing = [fields.x, fields.y].every((each) => isNumeric(each) || isRow(each));
+  if (isThing && column) {
+    column.forEach((_, index) =>
+      addThing(scene, rowOf(fields, index, column.length), { path: `${path}[${index}]`, group }),
+    );
+    for (const key in value) if (value[key]?.length === column.length) used.add(key);
+  } else if (isThing) {
+    addThing(scene, fields, place);
   }
-  if (isNumeric(value.x) && isNumeric(value.y)) {
-    addThing(scene, value, path, group);
-    if (depth) return;
-  } else if (Array.isArray(value.x) && Array.isArray(value.y)) {
-    value.x.forEach((_, index) => addThing(scene, rowOf(value, index), `${path}[${index}]`, group));
-    if (depth) return;
-    for (const key in value) if (value[key]?.length === value.x.length) own.add(key);
-  }
+  if (depth && (isThing || used.has("points"))) return; // Its other keys describe it.
   if (typeof value.image?.$image === "string" && Array.isArray(value.extent)) {
     addImage(scene, value.image, value.extent);
-    own.add("image").add("extent");
+    used.add("image").add("extent");
   }
   for (const [key, each] of Object.entries(value)) {
     const name = path ? `${path}.${key}` : key;
-    if ((key === "lines" || key === "polygons") && Array.isArray(each)) {
-      for (const shape of isPoint(each[0]) ? [each] : each) {
-        addShape(scene, Array.isArray(shape) ? { points: shape } : shape, key === "polygons");
-      }
-    } else if (!own.has(key)) {
-      visit(scene, each, name, name, depth + 1);
-    }
+    if (!used.has(key)) visit(scene, each, { path: name, group: name, depth: depth + 1, key });
   }
 }
 
+/** A `position` stands for `x` and `y`. */
+function withPosition(value) {
+  const { position } = value;
+  if ("x" in value || !Array.isArray(position)) return value;
+  const along = (axis) => (isRow(position) ? position[axis] : position.map((each) => each?.[axis]));
+  return { ...value, x: along(0), y: along(1) };
+}
+
 /** One thing of a dict of arrays. A value that is no array of their length is shared by all. */
-function rowOf(columns, index) {
+function rowOf(columns, index, count) {
   return Object.fromEntries(
     Object.entries(columns).map(([key, each]) => {
-      const isOneColour = key === "color" && typeof each?.[0] === "number";
-      const isColumn = Array.isArray(each) && each.length === columns.x.length && !isOneColour;
-      return [key, isColumn ? each[index] : each];
+      const isShared = !Array.isArray(each) || each.length !== count;
+      return [key, isShared || (key === "color" && isRgb(each)) ? each : each[index]];
     }),
   );
 }
 
-function addThing(scene, fields, path, group) {
+function addThing(scene, fields, { path, group, key }) {
   const { x, y, id, heading, length, width, radius, color, label } = fields;
   if (!Number.isFinite(x) || !Number.isFinite(y)) return;
+  const name = typeof id === "string" ? id : JSON.stringify(id);
   scene.things.push({
-    key:
-      id === undefined || id === null
-        ? path || "thing"
-        : `${group} ${JSON.stringify(id).replace(/^"|"$/g, "")}`.trim(),
-    group,
-    fields,
-    x,
-    y,
-    id,
-    label,
+    key: (id ?? null) === null ? path || "thing" : `${group} ${name}`.trim(),
+    id: id ?? key,
+    ...{ group, fields, x, y, label },
     heading: Number.isFinite(heading) ? heading : undefined,
     length: positive(length) ?? positive(width),
     width: positive(width) ?? positive(length),
@@ -102,11 +104,29 @@ function addThing(scene, fields, path, group) {
   });
 }
 
-function addShape(scene, shape, isClosed) {
+/** Returns the keys that held shapes. */
+function addShapes(scene, value) {
+  const keys = ["points", "lines", "polygons"].filter((key) => Array.isArray(value[key]));
+  for (const key of keys) {
+    const list = value[key];
+    const isOne = key === "points" || isRow(list[0]) || isNumeric(list[0]?.x);
+    // A thing's width is not that of its path.
+    const style = key === "points" && ("x" in value ? { color: value.color } : value);
+    for (const each of isOne ? [{ ...style, points: list }] : list) {
+      addShape(scene, Array.isArray(each) ? { points: each } : each, key === "polygons");
+    }
+  }
+  return keys;
+}
+
+function addShape(scene, shape, isPolygon) {
   if (!Array.isArray(shape?.points)) return;
+  const points = shape.points.map((each) => (isObject(each) ? [each.x, each.y] : each));
   scene.shapes.push({
-    points: shape.points.map((each) => (isPoint(each) ? each : null)),
-    isClosed,
+    points: points.map((each) =>
+      Number.isFinite(each?.[0]) && Number.isFinite(each[1]) ? each : null,
+    ),
+    isClosed: isPolygon || Boolean(shape.closed),
     isDashed: Boolean(shape.dashed),
     width: positive(shape.width),
     colour: colourOf(shape.color),
@@ -119,9 +139,14 @@ function addImage(scene, { $image: address }, extent) {
   scene.images.push({ address, extent: isPlaced ? extent : undefined });
 }
 
+function isRgb(value) {
+  return isRow(value) && (value.length === 3 || value.length === 4);
+}
+
 function colourOf(value) {
   if (typeof value === "string") return CSS.supports("color", value) ? value : undefined;
-  if (!Array.isArray(value) || value.length < 3 || !value.every(Number.isFinite)) return undefined;
+  if (Number.isInteger(value) || typeof value === "boolean") return paletteColour(Math.abs(value));
+  if (!isRgb(value)) return undefined;
   const scale = value.every((each) => each <= 1) ? 255 : 1;
   const [red, green, blue] = value.map((each) => each * scale);
   const alpha = value[3] > 1 ? value[3] / 255 : (value[3] ?? 1);
@@ -138,6 +163,6 @@ export async function withPictures(scene) {
     }),
   );
   const images = loads.map((each) => each.value).filter(Boolean);
-  if (images.length < loads.length) scene.words.set("image", "cannot be shown");
+  if (images.length < loads.length) scene.unshown.add("a damaged image");
   return { ...scene, images };
 }

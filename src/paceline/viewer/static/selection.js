@@ -27,16 +27,19 @@ export class Selection {
     const byKey = new Map(entries.map((entry) => [entry.key, entry]));
     const chosen = new URLSearchParams(location.hash.slice(1)).getAll("show");
     this.keys = [...new Set(chosen)].filter((key) => byKey.has(key));
-    if (!this.keys.length) this.keys = this.#whatMatters(entries, byKey);
+    if (!chosen.length) this.keys = this.#whatMatters(entries, byKey);
     for (const key of this.#colours.keys()) if (!this.keys.includes(key)) this.#colours.delete(key);
     return this.keys.map((key) => ({ ...byKey.get(key), colour: this.#colour(key) }));
   }
 
   /** What is running, or was when this page last saw anything run; or else the newest. */
   #whatMatters(entries, byKey) {
-    const newest = entries.toSorted((a, b) => (b.written ?? 0) - (a.written ?? 0));
-    const loose = newest.filter((each) => !each.suite);
-    const running = entries.filter((each) => each.state === "running" && !each.suite);
+    const suites = entries.filter((each) => each.kinds.includes("suite")).map((each) => each.key);
+    const isInASuite = ({ key }) =>
+      suites.some((home) => (home === "." ? key !== home : key.startsWith(`${home}/`)));
+    const loose = entries.filter((each) => !isInASuite(each));
+    const running = loose.filter((each) => each.state === "running");
+    loose.sort((a, b) => (b.written ?? 0) - (a.written ?? 0));
     const kept = this.#automatic.filter((key) => byKey.has(key));
     const hasNews = running.slice(0, MAX_AUTOMATIC).some((each) => !kept.includes(each.key));
     const fresh = running.length ? running.slice(0, MAX_AUTOMATIC) : loose.slice(0, 1);

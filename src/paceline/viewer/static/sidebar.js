@@ -71,10 +71,11 @@ export class Sidebar {
   }
 }
 
-function about(entry) {
-  if (entry.kinds.includes("run")) {
-    const score = entry.mean_return === undefined ? "" : number(entry.mean_return);
-    return [entry.env, compact(entry.steps ?? 0), score].filter(Boolean).join(" · ");
+function about({ kinds, env, steps = 0, mean_return: score, frames, runs }) {
+  if (kinds.includes("run")) {
+    const figures = [`${compact(steps)} steps`, score !== undefined && `return ${number(score)}`];
+    return [...figures, env].filter(Boolean).join(" · ");
   }
-  return entry.frames === undefined ? entry.kinds[0] : `${whole(entry.frames)} frames`;
+  if (runs) return `suite · ${runs[0]} of ${runs[1]} finished`;
+  return frames === undefined ? kinds[0] : `${whole(frames)} ${frames === 1 ? "frame" : "frames"}`;
 }

@@ -31,6 +31,8 @@ export class Simulations {
   }
 
   update(entries) {
+    const keys = (each) => JSON.stringify(each.map(({ key }) => key));
+    this.#refusal.hidden ||= keys(entries) !== keys(this.#entries);
     this.#entries = entries;
     for (const key of this.#playing.keys()) {
       // The server ends it by itself, unless another page is watching it.
@@ -46,7 +48,7 @@ export class Simulations {
           `${name}: the newest policy`,
           { key, play: 1 },
           waiting,
-          () => this.#stop(key),
+          { onStop: () => this.#stop(key), onRestart: () => this.play({ key }) },
         );
       }
       if (kinds.includes("recording"))

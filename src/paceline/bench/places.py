@@ -1,0 +1,45 @@
+"""Where a suite's runs take place. `on_ray` has the other kind."""
+
+from pathlib import Path
+from typing import Protocol
+
+from paceline.bench.plan import Job
+from paceline.bench.process import JobProcess, Order, Outcome
+from paceline.envs.make import EnvSource
+from paceline.ppo.ray.cluster import Needs
+from paceline.timing.system import usable_cores
+
+
+class Running(Protocol):
+    def poll(self) -> Outcome | None:
+        """How it went, once it is over."""
+
+    def stop(self) -> None:
+        """Ask it to save itself and end."""
+
+    def close(self) -> None:
+        """Wait a while for it to end, and then end it."""
+
+
+class Place(Protocol):
+    def room_for(self, job: Job) -> int:
+        """How many such runs fit at once. Raises if none does."""
+
+    def start(self, order: Order, folder: Path) -> Running: ...
+
+
+def needs_of(job: Job, has_gpus: bool) -> Needs:
+    settings = job.request().settings()
+    threads, workers = settings.threads or 1, max(settings.workers, settings.overlap)
+    takes_gpu = settings.device.startswith("cuda") or (
+        settings.device == "auto" and has_gpus and EnvSource.of(job.env, settings).is_atari
+    )
+    return Needs(threads + workers if settings.overlap else max(threads, workers), int(takes_gpu))
+
+
+class Here:
+    def room_for(self, job: Job) -> int:
+        return max(1, usable_cores() // needs_of(job, has_gpus=False).cpus)
+
+    def start(self, order: Order, folder: Path) -> Running:
+        return JobProcess(order, folder)

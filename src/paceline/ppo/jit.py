@@ -26,8 +26,12 @@ _compiling = threading.Lock()
 
 
 def helper(function: _Function) -> _Function:
-    """Mark a function that only compiled code calls."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True}
+    """Mark a function that only compiled code calls.
+
+    It is always inlined. A process that has just compiled would otherwise call the helper's own
+    copy, whose multiply-adds may be fused differently from those of the copy in the cache.
+    """
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
     return cast(_Function, numba.njit(**options)(function))
 
 

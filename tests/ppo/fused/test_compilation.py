@@ -4,10 +4,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from toys import bits
 
 import paceline
 
 TRAIN = ("-m", "paceline", "train", "CartPole-v1", "--steps", "2048")
+SEEDED = ("--recipe=classic", "--seed=1")
 
 
 def run(spawn, *arguments, **variables):
@@ -21,7 +23,9 @@ def test_compiles_once_for_every_shape_and_again_when_a_helper_changes(spawn, tm
     shutil.copytree(
         Path(paceline.__file__).parent, "paceline", ignore=shutil.ignore_patterns("__pycache__")
     )
-    assert "Compiling" in run(spawn, *TRAIN)
+    assert "Compiling" in run(spawn, *TRAIN, *SEEDED, "--out=fresh")
+    run(spawn, *TRAIN, *SEEDED, "--out=cached")
+    assert bits(paceline.PPO.load("fresh")) == bits(paceline.PPO.load("cached"))
     assert "Compiling" not in run(
         spawn, *TRAIN, "--net-arch=5,300", "--activation=silu", "--threads=2"
     )

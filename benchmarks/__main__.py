@@ -5,6 +5,7 @@ import sys
 
 from benchmarks import (
     breakout,
+    dropin,
     environments,
     footprint,
     learning,
@@ -20,6 +21,7 @@ TABLES = {
     "training": training.run,
     "environments": environments.run,
     "torch": pytorch.run,
+    "sb3": dropin.run,
     "profiling": profiling.run,
     "watching": watching.run,
     "footprint": footprint.run,

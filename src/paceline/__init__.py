@@ -1,6 +1,6 @@
 """Reinforcement learning at the pace of your environment.
 
-The names in `__all__`, here and in `report` and `bench`, are public; all else is private.
+The names in `__all__`, here and in `report`, `bench` and `sb3`, are public; all else is private.
 They load on first use, so importing the package loads neither NumPy nor Numba.
 """
 

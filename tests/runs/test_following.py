@@ -6,6 +6,7 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import stable_baselines3
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -97,9 +98,9 @@ def test_thinned_curves_keep_their_extremes_and_rare_values_and_follow_a_rewind(
     for start in range(0, 99, 33):
         append(range(start, start + 33))
         found = curves.read()
-    assert found == Curves(path, max_points=10).read()
+    np.testing.assert_equal(found, Curves(path, max_points=10).read())
     assert [value for *_, value in found["a"]] == [0, 31, -5, 63, 64, 95, 96, 98]
-    assert (list(found), found["rare"]) == (["a", "rare"], [(n, None, n) for n in (3, 43, 83)])
+    assert (list(found), found["rare"][:, 2].tolist()) == (["a", "rare"], [3, 43, 83])
     metrics.rewind(path, 89)
     append(range(90, 120), scale=-1)
     with path.open("a") as file:

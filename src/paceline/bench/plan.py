@@ -17,11 +17,11 @@ from paceline.settings import references, yaml_text
 from paceline.settings.config import Config
 from paceline.settings.recipes import Kind
 from paceline.settings.request import Request
-from paceline.settings.schema import FIELDS, Settings, parse_settings, to_plain
+from paceline.settings.schema import FIELDS, ONLOOKERS, Settings, parse_settings, to_plain
 
 FORMAT_VERSION = 1
-COMPUTE = ("device", "learner", "threads", "workers", "step_timeout")
-"""Settings that say where the same training is computed. They may change within a suite."""
+FREE = ("device", "learner", "threads", "workers", "step_timeout", *ONLOOKERS)
+"""Settings that say where the same training runs, and what is noted of it. They may change."""
 _LOCK_S = 60.0
 
 
@@ -72,7 +72,7 @@ def _differences(had: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     return [
         f"{name} was {brief(had[name])} and is now {brief(now[name])}"
         for name in ("steps", "recipe", *FIELDS)
-        if name not in COMPUTE and had[name] != now[name]
+        if name not in FREE and had[name] != now[name]
     ]
 
 

@@ -142,6 +142,7 @@ def _check(jobs: list[Job], with_envs: bool) -> None:
             references.find(str(settings.encoder))
         if with_envs:
             source.check()
+            EnvSource(settings.eval_env).check()
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from paceline.base.errors import brief
 from paceline.bench import statistics
-from paceline.bench.plan import COMPUTE, Plan
+from paceline.bench.plan import FREE, Plan
 from paceline.bench.references import Reference
 from paceline.bench.standings import Standing
 from paceline.bench.suite import Variant
@@ -174,7 +174,7 @@ def _changed(env: str, first: Variant, second: Variant) -> set[str]:
             to_plain(Request(env, None, each.recipe, parse_settings(each.settings)).settings(kind))
             for each in (first, second)
         )
-        names |= {name for name in FIELDS if name not in COMPUTE and a[name] != b[name]}
+        names |= {name for name in FIELDS if name not in FREE and a[name] != b[name]}
     return names
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from paceline.base.errors import PacelineError
 from paceline.bench.plan import Job
 from paceline.runs import metrics, status
-from paceline.runs.curves import is_number
 from paceline.runs.folder import RunFolder, stamp
+from paceline.runs.metrics import is_number
 
 
 class Standing(NamedTuple):

@@ -85,6 +85,13 @@ class ActionPlan:
                 return f"the action mask leaves no legal action{which}"
         return None
 
+    def masked(self, scores: NDArray[Any], masks: NDArray[Any] | None) -> NDArray[Any]:
+        if masks is None:
+            return scores
+        for problem in filter(None, map(self.without_legal_action, masks)):
+            raise MalformedResultError(problem)
+        return np.where(masks, scores, -np.inf)
+
     def choose(
         self, scores: NDArray[Any], masks: NDArray[Any] | None, values: NDArray[Any]
     ) -> Controls:
@@ -92,10 +99,7 @@ class ActionPlan:
 
         `scores` and `masks` are [n, n_logits], and `values` is [n, n_gaussian].
         """
-        if masks is not None:
-            for problem in filter(None, map(self.without_legal_action, masks)):
-                raise MalformedResultError(problem)
-            scores = np.where(masks, scores, -np.inf)
+        scores = self.masked(scores, masks)
         controls = np.empty((len(scores), self.size))
         for head, columns in enumerate(self.head_columns):
             controls[:, head] = scores[:, columns].argmax(axis=1)

@@ -103,7 +103,7 @@ class EnvSource:
 
     def check(self) -> None:
         """Import what a name stands for, and refuse an unknown one, without making anything."""
-        if self.is_atari:
+        if atari_game(self.env):
             spec_of(self.env)
         elif isinstance(self.env, str) and dm_control.is_task(self.env):
             dm_control.find_task(self.env)

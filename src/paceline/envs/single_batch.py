@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline.base.errors import InputError, did_you_mean
+from paceline.envs.infos import SUCCESS_KEY, Sums, success_in
 from paceline.envs.masks import INFO_KEY, mask_method, warn_of_misnamed_mask
 from paceline.envs.observations import Observed
 from paceline.envs.results import RESET, STEP, as_reward, located, malformed, where
@@ -77,9 +78,10 @@ class SingleBatch:
         phases: list[Phase] = ["policy", *_PHASES_OF_A_STEP * n_envs]
         readings = np.zeros((rows, len(phases)))
         stamps = _cells(readings)
+        steps = [env.step for env in self._envs]
         members = [
-            (i, env.step, plan.actions.reader(controls[i]), self._mask_methods[i] is not None)
-            for i, env in enumerate(self._envs)
+            (i, step, plan.actions.reader(controls[i]), self._mask_methods[i] is not None)
+            for i, step in enumerate(map(Sums.hearing, into.sums, steps) if into.sums else steps)
         ]
         row = i = cell = slot = 0
         next_pulse = pulse(0)
@@ -105,6 +107,8 @@ class SingleBatch:
                     if ended:
                         stamps[slot] = clock()
                         self._end_episode(into, row, i, bool(terminated))
+                        if SUCCESS_KEY in info:
+                            into.successes[row, i] = success_in(info)
                         self._reset(i, None, write, masks, cell + n_envs)
                         now = stamps[slot + 1] = clock()
                     else:

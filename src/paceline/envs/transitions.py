@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline.envs.actions import ActionPlan
+from paceline.envs.infos import Sums
 from paceline.envs.layout import Spaces
 from paceline.envs.observations import ObservationPlan, Observed
 from paceline.timing.recorder import Recorder
@@ -46,7 +47,10 @@ class Transitions:
     rewards: NDArray[np.float64]  # [T, N]
     outcomes: NDArray[np.uint8]  # [T, N]
     valid: NDArray[np.bool_]  # [T, N], False where next-step autoreset made a transition up
+    successes: NDArray[np.uint8]  # [T, N], as in `infos`, at each episode's last step
     cut_off: list[CutOff]
+    sums: list[Sums]
+    """Of `info`'s numbers, for each environment; or none if no key is asked for."""
 
     @classmethod
     def empty(cls, plan: Plan, rows: int, n_envs: int) -> "Transitions":
@@ -56,6 +60,8 @@ class Transitions:
             np.zeros((rows, n_envs)),
             np.zeros((rows, n_envs), np.uint8),
             np.ones((rows, n_envs), bool),
+            np.zeros((rows, n_envs), np.uint8),
+            [],
             [],
         )
 
@@ -81,9 +87,13 @@ class Transitions:
 
     def first(self, rows: int) -> "Transitions":
         seen = (self.observations[: rows + 1], self.pixels[: rows + 1], self.masks[: rows + 1])
-        return Transitions(
-            *seen, self.rewards[:rows], self.outcomes[:rows], self.valid[:rows], self.cut_off
+        steps: tuple[Any, Any, Any, Any] = (
+            self.rewards[:rows],
+            self.outcomes[:rows],
+            self.valid[:rows],
+            self.successes[:rows],
         )
+        return Transitions(*seen, *steps, self.cut_off, self.sums)
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Transitions"]) -> "Transitions":
@@ -92,11 +102,12 @@ class Transitions:
         for part in parts:
             cut_off += [each._replace(env=each.env + first_env) for each in part.cut_off]
             first_env += part.rewards.shape[1]
-        names = ("observations", "pixels", "masks", "rewards", "outcomes", "valid")
+        names = ("observations", "pixels", "masks", "rewards", "outcomes", "valid", "successes")
         arrays = {
             name: np.concatenate([getattr(part, name) for part in parts], 1) for name in names
         }
-        return cls(**arrays, cut_off=sorted(cut_off, key=lambda each: each[:2]))
+        sums = [each for part in parts for each in part.sums]
+        return cls(**arrays, cut_off=sorted(cut_off, key=lambda each: each[:2]), sums=sums)
 
 
 class EnvInfo(NamedTuple):

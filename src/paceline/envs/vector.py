@@ -38,6 +38,7 @@ class VectorStep(NamedTuple):
     stepped_at: float
     """The clock when `step` returned. Any reset that we made ourselves came after."""
     hidden_resets: Flags
+    info: Any
 
 
 class VectorStepper:
@@ -91,7 +92,7 @@ class VectorStepper:
         self._read_masks(info, reset_info, done)
         rewards[~valid] = 0
         return VectorStep(
-            observations, rewards, terminated, truncated, valid, finals, stepped_at, hidden
+            observations, rewards, terminated, truncated, valid, finals, stepped_at, hidden, info
         )
 
     def place(self, index: int | None = None) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from paceline.base.errors import InputError
 from paceline.envs.adapters.atari import AtariGames
+from paceline.envs.infos import SUCCESS_KEY, one_of_many, success_in
 from paceline.envs.results import MalformedResultError, located, where
 from paceline.envs.transitions import (
     LIFE_LOST,
@@ -86,7 +87,11 @@ class VectorBatch:
         into.rewards[row], into.valid[row] = step.rewards, step.valid
         if isinstance(self._env, AtariGames) and self._env.protocol.terminal_on_life_loss:
             into.outcomes[row, self._env.lost_life] = LIFE_LOST
+        for i, sums in enumerate(into.sums):
+            if step.valid[i]:
+                sums.add(self._info_of(step, i, list(sums.totals)))
         for i, final in step.finals.items():
+            into.successes[row, i] = success_in(self._info_of(step, i, [SUCCESS_KEY]))
             into.outcomes[row, i] = TERMINATED if step.terminated[i] else TRUNCATED
             if not step.terminated[i]:
                 try:
@@ -96,6 +101,10 @@ class VectorBatch:
             if self._stepper.resetting[i]:  # No action depends on it, so it need not be finite.
                 into.observations[row + 1, i] = 0
         self._write_masks(into, row + 1)
+
+    def _info_of(self, step: VectorStep, env: int, keys: list[str]) -> Any:
+        was_reset = env in step.finals and self._stepper.mode == AutoresetMode.SAME_STEP
+        return one_of_many(step.info, env, keys, was_reset)
 
     def _write_masks(self, into: Transitions, row: int) -> None:
         if self._plan.actions.heads:

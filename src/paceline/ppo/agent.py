@@ -18,7 +18,9 @@ from paceline.envs.make import EnvSource
 from paceline.findings import diagnose
 from paceline.ppo import evaluation, learning
 from paceline.ppo.evaluation import Evaluation
+from paceline.ppo.habits import check_constructor, check_learn, checked_by
 from paceline.ppo.mirrors import Mirrors
+from paceline.ppo.policy import Policy
 from paceline.ppo.progress import progress_display
 from paceline.ppo.session import Session, require_fit, stored_name
 from paceline.ppo.showing import video_batch
@@ -62,6 +64,7 @@ class PPO:
     `close`, at the end of a `with` block, after an error, and when the agent is discarded.
     """
 
+    @checked_by(check_constructor)
     def __init__(
         self,
         env: Any = None,
@@ -126,6 +129,7 @@ class PPO:
         """A copy of every setting, as `config.yaml` holds them."""
         return to_plain(self._session.setup.settings)
 
+    @checked_by(check_learn)
     def learn(
         self,
         steps: int | float | str | None = None,
@@ -186,14 +190,39 @@ class PPO:
         `episode_start` is true. Without one, both are ignored and the state is None.
         `action_masks` is the environment's mask, or one for each observation of a batch.
         """
+        rng = None if deterministic else self._rng
+        return self._policy().predict(observation, action_masks, state, episode_start, rng)
+
+    def value(self, observation: Any, state: Any = None, episode_start: Any = None) -> Any:
+        """The critic's estimate of the discounted return from one raw observation, or a batch.
+
+        It is in the units of the rewards, whatever `normalize_reward` and `reward_scale` are.
+        """
+        session = self._session
+        moments, scale = session.state.return_moments, session.setup.settings.reward_scale
+        unit = (1.0 if moments is None else float(moments.std[0])) / scale
+        return self._policy().value(observation, state, episode_start) * unit
+
+    def action_probs(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        action_masks: Any = None,
+    ) -> Any:
+        """The probability of each option, for one raw observation or a batch.
+
+        With several discrete actions their options follow one another, as in a flat mask.
+        """
+        return self._policy().probabilities(observation, action_masks, state, episode_start)
+
+    def _policy(self) -> Policy:
         if not self._may_build_network:
             raise InputError(
                 f"This policy's encoder is {brief(self._session.setup.settings.encoder)}, and "
                 "PPO.load imports nothing that a file names. Use PPO.load(path, encoder=...)."
             )
-        rng = None if deterministic else self._rng
-        policy = self._session.state.policy
-        return policy.predict(observation, action_masks, state, episode_start, rng)
+        return self._session.state.policy
 
     def evaluate(
         self,
@@ -219,11 +248,7 @@ class PPO:
         session = self._session
         if unknown := set(settings) - {"env_kwargs", "max_episode_steps"}:
             raise InputError(f"evaluate has no argument {brief(min(unknown))}.")
-        request = Request(env, None, None, parse_settings(settings))
-        chosen = request.loading(session.setup.config(None), stored_name(request), False).settings()
-        if env is None and "env_kwargs" not in settings:
-            chosen = dataclasses.replace(chosen, env_kwargs=session.setup.settings.env_kwargs)
-        source = EnvSource.of(session.setup.source.env if env is None else env, chosen)
+        source, chosen = session.source_for(env, parse_settings(settings))
         if source.is_instance and source.env is session.setup.source.env:
             if self._is_learning:
                 raise InputError(
@@ -232,14 +257,14 @@ class PPO:
                 )
             session.restart_episodes()
         is_training = session.is_open or (self._home is not None and is_running(self._home))
-        index = chosen.n_envs if is_training else 0  # An env_index that is not in use.
+        index = evaluation.spare_index(session.setup.settings) if is_training else 0
         with (
             contextlib.closing(open_batch(source, range(index, index + 1)))
             if video is None
             else video_batch(source, index, as_path(video, "video"))
         ) as batch:
             require_fit("The environment does not fit the policy", session.state, batch.info)
-            cap = max(evaluation.MAX_EPISODE_STEPS, chosen.max_episode_steps or 0)
+            cap = evaluation.cap_of(chosen)
             return evaluation.evaluate(session.state.policy, batch, episodes, stochastic, seed, cap)
 
     def env_method(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from paceline.base.errors import InputError, NonFiniteError
+from paceline.envs.infos import Sums
 from paceline.envs.transitions import EnvBatch, Plan, Pulse, Transitions
 from paceline.ppo.compute import Compute
 from paceline.ppo.policy import Policy
@@ -40,6 +41,7 @@ class LocalCollector:
     def receive(self, recorder: Recorder, pulse: Pulse) -> Rollout:
         order, plan = self._order, self._order.policy.plan
         transitions = self._latest.following(plan, order.rows)
+        transitions.sums = [Sums(order.log_info) for _ in self._envs if order.log_info]
         log_probs = np.zeros(transitions.rewards.shape, np.float32)
         rollout = Rollout(transitions, self._noise(order), log_probs)
         controls = np.zeros((len(self._envs), plan.actions.size))

@@ -12,7 +12,7 @@ from paceline.ppo.normalizer import CLIP, Moments
 from paceline.ppo.policy import Policy
 from paceline.ppo.protocols import Appraisal, Batch, Learner, Rollout
 from paceline.ppo.returns import advantages, next_values, running_sums
-from paceline.ppo.state import Episodes, TrainingState
+from paceline.ppo.state import Ended, TrainingState
 from paceline.settings.schema import Settings
 
 _NO_LABELS = np.zeros(0, np.int64)
@@ -27,11 +27,13 @@ class Estimator:
         self._ages = np.zeros((0, settings.n_envs))
         """[T, N]: how many steps old each episode was, after each step of the latest rollout."""
 
-    def count_episodes(self, transitions: Transitions, episodes: Episodes) -> Episodes:
+    def count_episodes(self, transitions: Transitions, steps_before: int) -> Ended:
         ended = transitions.ended()
         returns = running_sums(transitions.rewards, ended, 1, self._returns)
         self._ages = running_sums(transitions.valid, ended, 1, self._lengths)
-        return episodes.including(returns[ended], self._ages[ended])
+        at = rows, envs = ended.nonzero()
+        steps = steps_before + transitions.valid.sum(axis=1).cumsum()[rows]
+        return Ended(steps, envs, returns[at], self._ages[at], transitions.successes[at])
 
     def estimate(
         self, rollout: Rollout, collected_by: Policy, state: TrainingState, learner: Learner

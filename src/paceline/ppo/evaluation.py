@@ -8,12 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from paceline.envs.transitions import EnvBatch, Plan, Transitions
+from paceline.envs.infos import SUCCEEDED, UNTOLD
+from paceline.envs.transitions import EnvBatch, Plan, Pulse, Transitions
 from paceline.ppo.collector import check_transitions
 from paceline.ppo.streams import Purpose, env_seeds, stream
+from paceline.settings.schema import Settings
 from paceline.timing.recorder import Recorder
 
-MAX_EPISODE_STEPS = 100_000
+_MAX_EPISODE_STEPS = 100_000
 _ROWS = 64
 
 
@@ -38,6 +40,17 @@ class Evaluation:
     episodes: int
     mean_length: float
     returns: tuple[float, ...]
+    success_rate: float | None
+    """Of the episodes whose last `info` had `is_success`."""
+
+
+def cap_of(settings: Settings) -> int:
+    return max(_MAX_EPISODE_STEPS, settings.max_episode_steps or 0)
+
+
+def spare_index(settings: Settings) -> int:
+    """An `env_index` that training does not use, nor its own evaluation."""
+    return settings.n_envs + bool(settings.eval_every)
 
 
 class _Tally:
@@ -45,7 +58,7 @@ class _Tally:
 
     def __init__(self, episodes: int, n_envs: int) -> None:
         self.owed = [(episodes + n_envs - 1 - env) // n_envs for env in range(n_envs)]
-        self.finished: list[tuple[float, int]] = []
+        self.finished: list[tuple[float, int, int]] = []
         self.returns, self.lengths = [0.0] * n_envs, [0] * n_envs
 
     def add(self, transitions: Transitions, row: int) -> None:
@@ -53,17 +66,23 @@ class _Tally:
             self.returns[env] += float(transitions.rewards[row, env])
             self.lengths[env] += int(transitions.valid[row, env])
             if ended:
-                self.finish(env)
+                self.finish(env, int(transitions.successes[row, env]))
 
-    def finish(self, env: int) -> None:
+    def finish(self, env: int, success: int = UNTOLD) -> None:
         if self.owed[env]:
             self.owed[env] -= 1
-            self.finished.append((self.returns[env], self.lengths[env]))
+            self.finished.append((self.returns[env], self.lengths[env], success))
         self.returns[env], self.lengths[env] = 0.0, 0
 
 
 def evaluate(
-    policy: Decider, batch: EnvBatch, episodes: int, stochastic: bool, seed: int, cap: int
+    policy: Decider,
+    batch: EnvBatch,
+    episodes: int,
+    stochastic: bool,
+    seed: int,
+    cap: int,
+    pulse: Pulse = lambda _: math.inf,
 ) -> Evaluation:
     """An episode that has not ended after `cap` steps is cut off there, with a warning."""
     n_envs = batch.info.n_envs
@@ -72,7 +91,7 @@ def evaluate(
     restarts = 0
     while any(tally.owed):
         seeds = env_seeds(seed, Purpose.EVALUATION, restarts, range(n_envs))
-        _play(policy, batch, batch.start(policy.plan, seeds, 0), tally, rng, cap)
+        _play(policy, batch, batch.start(policy.plan, seeds, 0), tally, rng, cap, pulse)
         for env in range(n_envs):
             if tally.lengths[env] >= cap:
                 warnings.warn(
@@ -83,11 +102,11 @@ def evaluate(
                 tally.finish(env)
             tally.returns[env], tally.lengths[env] = 0.0, 0
         restarts += 1
-    returns, lengths = zip(*tally.finished, strict=True)
-    mean_length = statistics.fmean(lengths)
-    return Evaluation(
-        statistics.fmean(returns), statistics.pstdev(returns), episodes, mean_length, returns
-    )
+    returns, lengths, successes = zip(*tally.finished, strict=True)
+    told = [each == SUCCEEDED for each in successes if each != UNTOLD]
+    spread = statistics.fmean(returns), statistics.pstdev(returns)
+    success_rate = statistics.fmean(told) if told else None
+    return Evaluation(*spread, episodes, statistics.fmean(lengths), returns, success_rate)
 
 
 def _play(
@@ -97,6 +116,7 @@ def _play(
     tally: _Tally,
     rng: np.random.Generator | None,
     cap: int,
+    pulse: Pulse,
 ) -> None:
     """Step until no episode is owed, or one reaches `cap`."""
     plan = policy.plan
@@ -122,7 +142,7 @@ def _play(
 
     while not is_over():
         into = into.following(plan, _ROWS)
-        rows = batch.run(into, act, controls, into.rewards.size, Recorder(), lambda _: math.inf)
+        rows = batch.run(into, act, controls, into.rewards.size, Recorder(), pulse)
         check_transitions(into.first(rows), plan, batch)
         if rows == _ROWS:
             note(rows - 1)

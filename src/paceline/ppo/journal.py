@@ -9,8 +9,10 @@ import msgspec
 from paceline.base.errors import InputError
 from paceline.base.files import write_atomically
 from paceline.findings import diagnose
+from paceline.ppo.state import Ended
 from paceline.ppo.storage import Saved, write_saved
 from paceline.runs import metrics
+from paceline.runs.episodes import append_episodes
 from paceline.runs.folder import RunFolder
 from paceline.runs.profile import write_profile
 from paceline.runs.provenance import provenance
@@ -26,6 +28,7 @@ class Journal:
         self._folder = folder
         write_atomically(folder.config, record_text(start.config, provenance()).encode())
         metrics.rewind(folder.metrics, start.state.steps)
+        metrics.rewind(folder.episodes, start.state.steps)
         self.save(start)
 
     def is_latest_writer_of(self, folder: RunFolder) -> bool:
@@ -36,8 +39,9 @@ class Journal:
         )
         return ours and _fingerprint(folder) == self._fingerprint
 
-    def log(self, own: Mapping[str, Any], added: Mapping[str, Any]) -> None:
+    def log(self, own: Mapping[str, Any], added: Mapping[str, Any], ended: Ended) -> None:
         """Append a row. If what callbacks `added` cannot be logged, the rest still is."""
+        append_episodes(self._folder.episodes, ended.records())
         try:
             metrics.append_row(self._folder.metrics, {**own, **added})
         except InputError:
@@ -52,6 +56,7 @@ class Journal:
         """The checkpoint goes last. It is what a resumed run believes, so nothing may lag it."""
         assert checkpoint.account is not None
         metrics.sync(self._folder.metrics)
+        metrics.sync(self._folder.episodes)
         write_saved(self._folder.policy, checkpoint._replace(account=None))
         account = msgspec.structs.replace(checkpoint.account, findings=diagnose(checkpoint.account))
         write_profile(self._folder.profile, account)

@@ -1,17 +1,19 @@
 """One call of `learn`: the run folder, interrupts, callbacks and display around the loop."""
 
 import contextlib
+import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paceline.base.errors import InputError, NodeLostError, StorageError
 from paceline.envs.adapters import atari
 from paceline.ppo.interrupts import Interrupts
 from paceline.ppo.journal import Journal
+from paceline.ppo.milestones import Milestones
 from paceline.ppo.mirrors import Mirror, Mirrors
 from paceline.ppo.progress import Progress
 from paceline.ppo.session import Session, stored_name
-from paceline.ppo.state import TrainingState
+from paceline.ppo.state import Ended, TrainingState
 from paceline.ppo.storage import read_saved
 from paceline.runs.folder import RunFolder
 from paceline.runs.metrics import read_rows
@@ -19,6 +21,9 @@ from paceline.runs.status import Presence, Watch
 from paceline.settings.request import DEFAULT_STEPS
 from paceline.settings.schedules import Rates, schedule_of
 from paceline.timing.account import mark_timeline
+
+if TYPE_CHECKING:
+    from paceline.ppo.loop import Iteration
 
 OnIteration = Callable[[dict[str, Any]], bool]
 """May add to the metrics, and returns False to stop."""
@@ -83,6 +88,7 @@ class _Run:
         self._journal: Journal | None = None
         self._presence: Presence | None = None
         self._mirrors: list[Mirror] = []
+        self._unheard = session.setup.settings.log_info
         self._interrupts = Interrupts()
 
     def train(self, total: int, folder: RunFolder | None, mirrors: Mirrors) -> None:
@@ -90,6 +96,7 @@ class _Run:
         schedule = schedule_of(session.setup.settings)
         for note in session.request.notes:
             progress.say(note)
+        self._milestones = Milestones(session, folder, total)
         trainer = session.trainer(progress.say)
         progress.say(self._introduction())
         if session.setup.source.is_atari:
@@ -108,13 +115,13 @@ class _Run:
             stack.enter_context(session.recorder.metering())
             session.recorder.charge("setup")
             progress.begin(session.state.steps, total, session.state.episodes.mean_return)
-            for state, metrics in self._iterations(total, schedule):
-                if not self._record(state, metrics):
+            for iteration in self._iterations(total, schedule):
+                if not self._record(*iteration):
                     break
+        for key in self._unheard:
+            warnings.warn(f"log_info names {key!r}, which no step's info has held.", stacklevel=5)
 
-    def _iterations(
-        self, total: int, schedule: Callable[[float], Rates]
-    ) -> Iterator[tuple[TrainingState, dict[str, Any]]]:
+    def _iterations(self, total: int, schedule: Callable[[float], Rates]) -> Iterator["Iteration"]:
         """If Ray loses a node, the workers start again on those that are left."""
         session, say, lost_at = self._session, self._progress.say, -1
         while True:
@@ -133,7 +140,7 @@ class _Run:
         due = self._progress.pulse(in_flight)
         return due if self._presence is None else min(due, self._presence.beat())
 
-    def _record(self, state: TrainingState, metrics: dict[str, Any]) -> bool:
+    def _record(self, state: TrainingState, metrics: dict[str, Any], ended: Ended) -> bool:
         """Keep an iteration's state, with its row of metrics whatever the callbacks do."""
         session, journal = self._session, self._journal
         self._interrupts.hold()
@@ -142,14 +149,17 @@ class _Run:
         mark_timeline(account)
         session.recorder.measure()
         metrics |= {"wall_s": account.wall_s, "steps_per_s": account.steps_per_s}
+        self._unheard = [key for key in self._unheard if metrics[f"info/{key}"] is None]
         own = dict(metrics)
         try:
             self._interrupts.release()
+            own |= self._milestones.reach(self._pulse)
+            metrics |= own
             goes_on = self._on_iteration(metrics)
         finally:
             self._interrupts.hold()
             if journal is not None:
-                journal.log(own, added={key: metrics[key] for key in metrics if key not in own})
+                journal.log(own, {key: metrics[key] for key in metrics if key not in own}, ended)
         for mirror in self._mirrors:
             mirror.log(metrics | own)
         self._interrupts.release()

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from paceline.base.errors import NonFiniteError
-from paceline.envs.transitions import Pulse
+from paceline.envs import infos
+from paceline.envs.transitions import Pulse, Transitions
 from paceline.ppo.estimates import Estimator, explained_variance
 from paceline.ppo.protocols import LOSSES, Collector, Learner, Order, Update
-from paceline.ppo.state import TrainingState
+from paceline.ppo.state import Ended, TrainingState
 from paceline.ppo.streams import Purpose, stream
 from paceline.settings.schedules import Rates
 from paceline.settings.schema import Settings
@@ -20,6 +21,12 @@ from paceline.timing.recorder import Recorder
 Metrics = dict[str, Any]
 # Beyond these, a weight's square or a variance is not finite in float32.
 _MAX_WEIGHT, _MAX_LOG_STD = 1e19, 44
+
+
+class Iteration(NamedTuple):
+    state: TrainingState
+    metrics: Metrics
+    ended: Ended
 
 
 class Trainer:
@@ -51,8 +58,8 @@ class Trainer:
 
     def iterate(
         self, state: TrainingState, total: int, schedule: Callable[[float], Rates], pulse: Pulse
-    ) -> Iterator[tuple[TrainingState, Metrics]]:
-        """Yield the state and the metrics after each iteration, until there are `total` steps."""
+    ) -> Iterator[Iteration]:
+        """Yield each iteration, until there are `total` steps."""
         settings, recorder, self._first_step = self._settings, self._recorder, state.steps
         while state.steps < total:
             estimator = self._estimator or self._start(state)
@@ -62,7 +69,8 @@ class Trainer:
             steps, iteration = state.steps + size, state.iteration + 1
             if settings.overlap and steps < total:
                 self._order = self._request(state, steps, iteration, total)
-            episodes = estimator.count_episodes(rollout.transitions, state.episodes)
+            ended = estimator.count_episodes(rollout.transitions, state.steps)
+            episodes = state.episodes.including(ended)
             state = replace(state, steps=steps, iteration=iteration, episodes=episodes)
             rates = schedule(max(0.0, 1 - steps / total))
             metrics = dict.fromkeys((*LOSSES, "explained_variance"))
@@ -85,7 +93,8 @@ class Trainer:
                 metrics |= {**update.losses, "explained_variance": explained_variance(batch)}
                 recorder.charge("update")
                 self._record_minibatches(update)
-            yield state, {**_progress_metrics(state), **metrics, **_policy_metrics(state, rates)}
+            metrics |= _policy_metrics(state, rates) | _users_metrics(state, rollout.transitions)
+            yield Iteration(state, _progress_metrics(state) | metrics, ended)
 
     def _start(self, state: TrainingState) -> Estimator:
         each = state.steps // self._settings.n_envs
@@ -96,8 +105,9 @@ class Trainer:
 
     def _request(self, state: TrainingState, steps: int, iteration: int, total: int) -> Order:
         """Order a rollout, which the collector cuts short at the end of the budget."""
-        rows, follows_on = self._settings.n_steps, steps > self._first_step
-        order = Order(state.policy, self._seed, iteration, rows, total - steps, follows_on)
+        size = (self._settings.n_steps, total - steps)
+        follows_on, keys = steps > self._first_step, self._settings.log_info
+        order = Order(state.policy, self._seed, iteration, *size, follows_on, keys)
         self._collector.request(order)
         return order
 
@@ -123,6 +133,13 @@ def _progress_metrics(state: TrainingState) -> Metrics:
         "mean_return": state.episodes.mean_return,
         "mean_length": state.episodes.mean_length,
     }
+
+
+def _users_metrics(state: TrainingState, transitions: Transitions) -> Metrics:
+    metrics = {f"info/{key}": mean for key, mean in infos.means(transitions.sums).items()}
+    if successes := state.episodes.successes:
+        metrics["success_rate"] = sum(successes) / len(successes)
+    return metrics
 
 
 def _policy_metrics(state: TrainingState, rates: Rates) -> Metrics:

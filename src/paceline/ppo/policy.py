@@ -11,6 +11,7 @@ from paceline.base.errors import InputError, NonFiniteError, brief, require_extr
 from paceline.envs.actions import Controls
 from paceline.envs.observations import Observed
 from paceline.envs.transitions import Plan
+from paceline.envs.writers import Shape
 from paceline.ppo.network import Architecture, Floats, Weights
 from paceline.ppo.normalizer import CLIP, Moments
 
@@ -76,15 +77,7 @@ class Policy:
     ) -> tuple[Controls, Floats]:
         """The controls for n observations, sampled or without `rng` the likeliest, and the
         [n, memory_size] memories that follow."""
-        if not np.isfinite(observed.vectors).all():
-            problem = next(filter(None, map(self.plan.observations.non_finite, observed.vectors)))
-            raise NonFiniteError(f"Cannot act: {problem}.")
-        if self.architecture.body is None:
-            outputs = self.architecture.forward(
-                self.weights, "actor", self.inputs(observed.vectors)
-            )
-        else:
-            outputs, _, memories = self._inference.run(observed, memories)
+        outputs, memories = self._run("actor", observed, memories)
         actions = self.plan.actions
         scores: NDArray[Any] = outputs[:, : actions.n_logits]
         values: NDArray[Any] = outputs[:, actions.n_logits :]
@@ -102,25 +95,64 @@ class Policy:
         rng: np.random.Generator | None,
     ) -> tuple[Any, Floats | None]:
         """The action for one observation, or the actions for a batch, in the space's own form."""
-        observations, actions = self.plan.observations, self.plan.actions
-        batch = observations.batch_shape(observation)
-        observed = observations.flatten(observation, batch)
-        observed = observed if batch else observed.at(np.newaxis)
-        flat = observed.vectors
-        masks = None
-        if action_masks is not None and actions.heads:
-            each_mask = action_masks if batch else [action_masks]
-            if not hasattr(each_mask, "__len__") or len(each_mask) != len(flat):
-                raise InputError(
-                    f"action_masks={brief(action_masks)} must hold a mask for each of the "
-                    f"{len(flat)} observations."
-                )
-            masks = np.array([actions.flat_mask(mask) for mask in each_mask])
-        controls, memories = self.decide(
-            observed, masks, self._recalled(state, episode_start, len(flat)), rng
-        )
+        batch, observed, memories = self._read(observation, state, episode_start)
+        actions, masks = self.plan.actions, self._masks(action_masks, batch)
+        controls, memories = self.decide(observed, masks, memories, rng)
         action = actions.reader(controls.reshape(*batch, actions.size))()
         return action, memories if self.memory_size else None
+
+    def value(self, observation: Any, state: Any, episode_start: Any) -> Any:
+        batch, observed, memories = self._read(observation, state, episode_start)
+        values = self._run("critic", observed, memories)[0].ravel()
+        return values if batch else float(values[0])
+
+    def probabilities(
+        self, observation: Any, action_masks: Any, state: Any, episode_start: Any
+    ) -> NDArray[np.float64]:
+        actions = self.plan.actions
+        if not actions.heads:
+            raise InputError(
+                "action_probs needs discrete actions. Continuous ones are normal, around what "
+                "predict gives before it is clipped; the metric std is their spread."
+            )
+        batch, observed, memories = self._read(observation, state, episode_start)
+        logits = self._run("actor", observed, memories)[0][:, : actions.n_logits]
+        scores = actions.masked(logits.astype(np.float64), self._masks(action_masks, batch))
+        for columns in actions.head_columns:
+            weights = np.exp(scores[:, columns] - scores[:, columns].max(axis=1, keepdims=True))
+            scores[:, columns] = weights / weights.sum(axis=1, keepdims=True)
+        return scores.reshape(*batch, actions.n_logits)
+
+    def _run(self, network: str, observed: Observed, memories: Floats) -> tuple[Floats, Floats]:
+        """The outputs of the actor or the critic, and the memories that follow."""
+        if not np.isfinite(observed.vectors).all():
+            problem = next(filter(None, map(self.plan.observations.non_finite, observed.vectors)))
+            raise NonFiniteError(f"Cannot act: {problem}.")
+        if self.architecture.body is None:
+            inputs = self.inputs(observed.vectors)
+            return self.architecture.forward(self.weights, network, inputs), memories
+        outputs, values, memories = self._inference.run(observed, memories)
+        return outputs if network == "actor" else values, memories
+
+    def _read(
+        self, observation: Any, state: Any, episode_start: Any
+    ) -> tuple[Shape, Observed, Floats]:
+        """The batch's shape, which is empty for one observation, and the rest as a batch."""
+        batch = self.plan.observations.batch_shape(observation)
+        observed = self.plan.observations.flatten(observation, batch)
+        observed = observed if batch else observed.at(np.newaxis)
+        return batch, observed, self._recalled(state, episode_start, len(observed.vectors))
+
+    def _masks(self, action_masks: Any, batch: Shape) -> NDArray[np.bool_] | None:
+        if action_masks is None or not self.plan.actions.heads:
+            return None
+        each_mask, count = (action_masks, batch[0]) if batch else ([action_masks], 1)
+        if not hasattr(each_mask, "__len__") or len(each_mask) != count:
+            raise InputError(
+                f"action_masks={brief(action_masks)} must hold a mask for each of the "
+                f"{count} observations."
+            )
+        return np.array([self.plan.actions.flat_mask(mask) for mask in each_mask])
 
     def _recalled(self, state: Any, episode_start: Any, count: int) -> Floats:
         shape = (count, self.memory_size)

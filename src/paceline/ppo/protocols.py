@@ -68,6 +68,8 @@ class Update(NamedTuple):
     adam: Adam
     losses: dict[str, float]
     """Under the names in `LOSSES`."""
+    last_losses: dict[str, float]
+    """Those of the last minibatch alone."""
     minibatch_s: list[float]
 
 
@@ -111,6 +113,7 @@ class Order(NamedTuple):
     max_steps: int
     follows_on: bool
     """False for the first order of a call to `learn`: the time before it was not spent waiting."""
+    log_info: list[str]
 
 
 class Collector(Protocol):

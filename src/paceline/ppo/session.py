@@ -1,19 +1,21 @@
 """An agent's inside: its state, and its environments while they are open."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from paceline.base.errors import InputError
 from paceline.envs.layout import differences
 from paceline.envs.make import EnvSource
-from paceline.envs.transitions import EnvInfo, Plan
+from paceline.envs.transitions import EnvBatch, EnvInfo, Plan
 from paceline.ppo.protocols import Collector
 from paceline.ppo.setup import Setup, open_collector, opens_alike, resolve
 from paceline.ppo.state import TrainingState
 from paceline.ppo.storage import Saved
 from paceline.settings.request import Request, refuse_changes
 from paceline.settings.schedules import schedule_of
+from paceline.settings.schema import Settings
 from paceline.timing.account import Account
 from paceline.timing.recorder import Recorder
 
@@ -39,6 +41,8 @@ class Session:
         """The step count that the latest call of `learn` aimed at."""
         self.journal: Journal | None = None
         """Of the run folder that was written last."""
+        self.eval_batch: EnvBatch | None = None
+        """For `eval_every`. It stays open with the others."""
         self._collector: Collector | None = None
         self._trainer: Trainer | None = None
         if saved is not None and request.env is None:
@@ -102,6 +106,14 @@ class Session:
             self._trainer = Trainer(collector, learner, setup.settings, setup.seed, self.recorder)
         return self._trainer
 
+    def source_for(self, env: Any, given: dict[str, Any]) -> tuple[EnvSource, Settings]:
+        """How to make `env` for this policy to play in. None is a copy of its own environment."""
+        request, own = Request(env, None, None, given), self.setup
+        chosen = request.loading(own.config(None), stored_name(request), False).settings()
+        if env is None and "env_kwargs" not in given:
+            chosen = dataclasses.replace(chosen, env_kwargs=own.settings.env_kwargs)
+        return EnvSource.of(own.source.env if env is None else env, chosen), chosen
+
     def restart_episodes(self) -> None:
         if self._trainer is not None:
             self._trainer.restart_episodes()
@@ -126,8 +138,11 @@ class Session:
 
     def close(self) -> None:
         collector, self._collector, self._trainer = self._collector, None, None
-        if collector is not None:
-            collector.close()
+        batch, self.eval_batch = self.eval_batch, None
+        with contextlib.ExitStack() as closing:
+            for each in (collector, batch):
+                if each is not None:
+                    closing.callback(each.close)
 
     @contextlib.contextmanager
     def closing_on_error(self) -> Iterator[None]:

@@ -1,20 +1,40 @@
 """Everything that training carries from one iteration to the next."""
 
 import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from paceline.envs.infos import FAILED, SUCCEEDED, UNTOLD
 from paceline.envs.transitions import Plan
 from paceline.ppo.network import Architecture
 from paceline.ppo.normalizer import Moments
 from paceline.ppo.policy import Policy
 from paceline.ppo.protocols import Adam
 from paceline.ppo.streams import Purpose, stream
+from paceline.runs.episodes import Episode
 from paceline.settings.schema import Settings
 
 _WINDOW = 100
+
+
+class Ended(NamedTuple):
+    """The episodes that ended in a rollout, in order."""
+
+    steps: NDArray[np.int64]
+    """The run's, as each did."""
+    envs: NDArray[np.int64]
+    returns: NDArray[np.float64]
+    lengths: NDArray[np.float64]
+    successes: NDArray[np.uint8]
+
+    def records(self) -> Iterator[Episode]:
+        flags = map({UNTOLD: None, FAILED: False, SUCCEEDED: True}.get, self.successes.tolist())
+        columns = (self.steps, self.envs, self.returns, self.lengths.astype(np.int64))
+        return map(Episode, *(each.tolist() for each in columns), flags)
 
 
 @dataclass(frozen=True)
@@ -24,12 +44,18 @@ class Episodes:
     count: int = 0
     returns: tuple[float, ...] = ()
     lengths: tuple[float, ...] = ()
+    successes: tuple[bool, ...] = ()
+    """Of the last 100 that told."""
 
-    def including(self, returns: NDArray[np.float64], lengths: NDArray[np.float64]) -> "Episodes":
+    def including(self, ended: Ended) -> "Episodes":
+        def latest(earlier: tuple[Any, ...], new: NDArray[Any]) -> tuple[Any, ...]:
+            return (*earlier, *new[-_WINDOW:].tolist())[-_WINDOW:]
+
         return Episodes(
-            self.count + len(returns),
-            (*self.returns, *returns[-_WINDOW:].tolist())[-_WINDOW:],
-            (*self.lengths, *lengths[-_WINDOW:].tolist())[-_WINDOW:],
+            self.count + len(ended.returns),
+            latest(self.returns, ended.returns),
+            latest(self.lengths, ended.lengths),
+            latest(self.successes, ended.successes[ended.successes != UNTOLD] == SUCCEEDED),
         )
 
     @property

@@ -27,6 +27,8 @@ class Saved(NamedTuple):
     registered_id: str | None
     account: Account | None = None
     """Only a checkpoint has one."""
+    eval_return: float | None = None
+    """Only the best policy has one."""
 
 
 class _Header(msgspec.Struct, omit_defaults=True):
@@ -37,6 +39,7 @@ class _Header(msgspec.Struct, omit_defaults=True):
     registered_id: str | None = None
     adam_steps: Count | None = None
     account: Account | None = None
+    eval_return: float | None = None
 
 
 def write_saved(path: Path, saved: Saved) -> None:
@@ -53,7 +56,7 @@ def write_saved(path: Path, saved: Saved) -> None:
                 moments.variance,
             )
             tensors[f"{prefix}.count"] = np.array([moments.count], np.int64)
-    header.account = saved.account
+    header.account, header.eval_return = saved.account, saved.eval_return
     if saved.account is not None and state.adam is not None:
         header.adam_steps = state.adam.steps
         tensors |= {f"adam.m.{name}": each for name, each in state.adam.first_moments.items()}
@@ -71,7 +74,7 @@ def read_saved(path: Path) -> Saved:
         state = _restore(header, Settings(**config.settings), tensors)
     except (ValueError, RecursionError) as error:
         raise damaged(path, error) from None
-    return Saved(config, state, header.registered_id, header.account)
+    return Saved(config, state, header.registered_id, header.account, header.eval_return)
 
 
 def _restore(header: _Header, settings: Settings, tensors: Tensors) -> TrainingState:

@@ -21,6 +21,10 @@ def mean_losses(epochs: Sequence[NDArray[np.float64]]) -> dict[str, float]:
     return {**means, "approx_kl": float(last_kl.mean())}  # As SB3 reports it.
 
 
+def last_losses(epochs: Sequence[NDArray[np.float64]]) -> dict[str, float]:
+    return dict(zip(LOSSES, epochs[-1][-1].tolist(), strict=True))
+
+
 def require_finite(epoch: NDArray[np.float64]) -> None:
     """Name the first loss that is not."""
     for row in epoch[~np.isfinite(epoch).all(axis=1)]:

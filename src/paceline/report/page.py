@@ -2,25 +2,22 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from paceline.report import figures
 from paceline.report.figures import Figure
+from paceline.report.record import Run, is_users
 from paceline.report.trace import throughput
 from paceline.runs.curves import Curves
 from paceline.timing.account import PHASES, Account
 from paceline.timing.markup import as_html
 from paceline.timing.sections import headline, measurements
 
-if TYPE_CHECKING:
-    from paceline.report.record import Run
-
-_MAX_CURVES, _MAX_BARS = 24, 16
-_FIRST_CURVES = ("mean_return", "mean_length")
+_MAX_CURVES, _MAX_BARS = 64, 16
+_FIRST_CURVES = ("mean_return", "eval_mean_return", "mean_length")
 _COLOURS = ("#bab0ac", "#54a24b", "#b6d99f", "#4c78a8", "#f58518", "#b279a2", "#eeca3b", "#79706e")
 
 
-def page(label: str, account: Account, run: "Run | None") -> str:
+def page(label: str, account: Account, run: Run | None) -> str:
     return figures.render(
         label,
         summary=as_html([*(run.sentences() if run else ()), headline(account)]),
@@ -89,8 +86,9 @@ def _line(
 def _curves(metrics_file: Path) -> Iterator[Figure]:
     """Each number that changes in a run."""
     curves = Curves(metrics_file).read()
-    names = dict.fromkeys([*_FIRST_CURVES, *curves])
+    first = [*_FIRST_CURVES, *filter(is_users, curves)]
+    names = dict.fromkeys([*first, *curves])
     for name in [name for name in names if name != "steps_per_s"][:_MAX_CURVES]:
-        points = [(float(steps), value) for steps, _, value in curves.get(name, ())]
-        if len({value for _, value in points}) > (name not in _FIRST_CURVES):
+        points = [(x, y) for x, _, y in curves[name].tolist()] if name in curves else []
+        if len({value for _, value in points}) > (name not in first):
             yield _line(name, "steps", "", points)

@@ -35,9 +35,14 @@ class Run:
         self.config, self.metrics_file = config, metrics_file
         self.last_row: dict[str, Any] = {}
         self._last_update: dict[str, Any] = {}
+        self.best: dict[str, Any] = {}
+        """The `steps` and the `mean_return` of the best evaluation."""
         for self.last_row in metrics.read_rows(metrics_file):
             if self.last_row.get("value_loss") is not None:
                 self._last_update = self.last_row
+            score = _number(self.last_row.get("eval_mean_return"))
+            if score is not None and (not self.best or score > self.best["mean_return"]):
+                self.best = {"steps": self.last_row["steps"], "mean_return": score}
 
     def sentences(self) -> list[str]:
         config, row = self.config, self.last_row or {"steps": 0}
@@ -53,9 +58,20 @@ class Run:
                 f"Mean return {mean:.5g} and length {length:.5g}, "
                 f"over the last {min(episodes, 100):.0f} of {episodes:,.0f} episodes"
             )
+        if self.best:
+            score, steps = self.best["mean_return"], self.best["steps"]
+            lines.append(f"Best evaluation: mean return {score:.5g}, at step {steps:,}")
+        own = {name: _number(row[name]) for name in row if is_users(name)}
+        if own := {name: value for name, value in own.items() if value is not None}:
+            lines.append(", ".join(f"{name} {value:.4g}" for name, value in own.items()))
         losses = {name: _number(self._last_update.get(name)) for name in _SHOWN}
         shown = [f"{name} {value:.3g}" for name, value in losses.items() if value is not None]
         return lines + [", ".join(part) for part in (shown[:3], shown[3:]) if part]
+
+
+def is_users(metric: str) -> bool:
+    """Whether it came from the environment's `info`."""
+    return metric.startswith("info/") or metric == "success_rate"
 
 
 def _number(value: Any) -> float | None:
@@ -84,6 +100,7 @@ class Report:
             return data
         row = self._run.last_row
         summary = {"env": self._run.config.env, "mean_return": row.get("mean_return")}
+        summary["best_eval"] = self._run.best or None
         return {**summary, **data, "metrics": row}
 
     def html(self, file: str | os.PathLike[str]) -> None:

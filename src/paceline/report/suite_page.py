@@ -29,8 +29,8 @@ def _curves(data: dict[str, Any], env: str) -> figures.Figure:
         for run in data["runs"]:
             is_ours = (run["env"], run["variant"] or "") == (env, variant) and run["steps"]
             path = RunFolder(Path(data["out"], run["path"])).metrics
-            if is_ours and (points := Curves(path, _POINTS).read().get("mean_return")):
-                xs, _, ys = zip(*points, strict=True)
+            if is_ours and "mean_return" in (curves := Curves(path, _POINTS).read()):
+                xs, _, ys = curves["mean_return"].T.tolist()
                 thin = {"line": {"color": colour, "width": 1}, "opacity": 0.4, "showlegend": False}
                 traces.append(
                     {"x": xs, "y": ys, "mode": "lines", "name": f"seed {run['seed']}", **thin}

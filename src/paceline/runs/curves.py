@@ -1,47 +1,50 @@
 """A run's metrics as curves of bounded size, kept up to date by reading only what is new."""
 
-import itertools
 import math
-import operator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from paceline.runs import metrics
+from paceline.runs.metrics import is_number
 
 _MAX_CURVES = 64
 _AXES = ("steps", "wall_s", "iteration", "episodes")
 
-Point = tuple[int, float | None, float]
-"""The steps, the wall time and the value."""
-_VALUE = operator.itemgetter(2)
+Points = NDArray[np.float64]
+"""[n, 3]: the steps, the wall time or NaN, and the value."""
 
 
 class _Thinned:
     """The lowest and the highest point of each stretch, so that no spike or collapse is lost."""
 
-    def __init__(self, limit: int) -> None:
-        self._stretches: list[list[Point]] = []
+    def __init__(self, limit: int, first: Points) -> None:
+        self._stretches, self._ends = np.zeros((0, 2, 3)), np.array([first, first])
         self._count, self._length, self._limit = 0, 1, limit // 2
-        self._ends: list[Point] = []
 
-    def extend(self, points: list[Point]) -> None:
+    def extend(self, points: Points) -> None:
         while self._count + len(points) > self._length * self._limit:
-            old, self._length = self._stretches, 2 * self._length
-            pairs = (old[n : n + 2] for n in range(0, len(old), 2))
-            self._stretches = [_extremes([*pair[0], *pair[-1]]) for pair in pairs]
+            self._stretches = _extremes(self._stretches.reshape(-1, 3), 4)
+            self._length *= 2
         if room := -self._count % self._length:
-            self._stretches[-1] = _extremes(self._stretches[-1] + points[:room])
-        starts = range(room, len(points), self._length)
-        self._stretches += [_extremes(points[n : n + self._length]) for n in starts]
-        self._count, self._ends = self._count + len(points), [(self._ends or points)[0], points[-1]]
+            joined = np.concatenate([self._stretches[-1], points[:room]])
+            self._stretches[-1:] = _extremes(joined, len(joined))
+        self._stretches = np.concatenate([self._stretches, _extremes(points[room:], self._length)])
+        self._count, self._ends[1] = self._count + len(points), points[-1]
 
-    def points(self) -> list[Point]:
-        kept = {*self._ends, *itertools.chain.from_iterable(self._stretches)}
-        return sorted(kept, key=operator.itemgetter(0))
+    def points(self) -> Points:
+        kept = np.concatenate([self._ends, self._stretches.reshape(-1, 3)])
+        return kept[np.unique(kept[:, 0], return_index=True)[1]]
 
 
-def _extremes(points: list[Point]) -> list[Point]:
-    return [min(points, key=_VALUE), max(points, key=_VALUE)]
+def _extremes(points: Points, length: int) -> NDArray[np.float64]:
+    """[stretches, 2, 3]. The last stretch may be short."""
+    places = np.arange(-(-len(points) // length) * length).clip(max=len(points) - 1)
+    stretches = points[places].reshape(-1, length, 3)
+    chosen = np.stack([stretches[..., 2].argmin(axis=1), stretches[..., 2].argmax(axis=1)], axis=1)
+    return np.take_along_axis(stretches, chosen[..., None], axis=1)
 
 
 class Curves:
@@ -52,7 +55,7 @@ class Curves:
         self._curves: dict[str, _Thinned] = {}
         self._place = metrics.Place()
 
-    def read(self) -> dict[str, list[Point]]:
+    def read(self) -> dict[str, Points]:
         if not self._place.holds_in(self._path):  # A resumed run has dropped its last rows.
             self._curves, self._place = {}, metrics.Place()
         for rows, place in metrics.read_batches(self._path, self._place):
@@ -61,23 +64,23 @@ class Curves:
         return {name: each.points() for name, each in self._curves.items()}
 
     def _add(self, rows: list[dict[str, Any]]) -> None:
-        steps = [row["steps"] for row in rows]
-        times = [each if is_number(each := row.get("wall_s")) else None for row in rows]
+        steps, times = _column(rows, "steps"), _column(rows, "wall_s")
         names: dict[str, Any] = {}
         for row in rows:
             names |= row
         for name in names:
             if name in _AXES or (name not in self._curves and len(self._curves) >= _MAX_CURVES):
                 continue
-            values = [row.get(name) for row in rows]
-            points = list(zip(steps, times, values, strict=True))
-            if set(map(type, values)) != {float}:  # JSON has no float that is not finite.
-                points = [each for each in points if is_number(each[2])]
-            if points:
-                self._curves.setdefault(name, _Thinned(self._max_points)).extend(points)  # type: ignore[arg-type]
+            points = np.column_stack([steps, times, _column(rows, name)])
+            if len(points := points[~np.isnan(points[:, 2])]):
+                if name not in self._curves:
+                    self._curves[name] = _Thinned(self._max_points, points[0])
+                self._curves[name].extend(points)
 
 
-def is_number(value: object) -> bool:
-    if isinstance(value, int):
-        return abs(value) < 1e300
-    return isinstance(value, float) and math.isfinite(value)
+def _column(rows: list[dict[str, Any]], name: str) -> NDArray[np.float64]:
+    """NaN for what is no number."""
+    values = [row.get(name) for row in rows]
+    if set(map(type, values)) != {float}:
+        values = [each if is_number(each) else math.nan for each in values]
+    return np.array(values, np.float64)

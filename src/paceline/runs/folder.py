@@ -54,6 +54,7 @@ class RunFolder:
         self.home = home = path.absolute()  # An environment may change the working directory.
         self._files = [home / name for name in self.FILE_NAMES]
         self.config, self.metrics, self.profile, self.policy, self.checkpoint = self._files
+        self.episodes, self.best = home / "episodes.jsonl", home / "best.safetensors"
         self.status, self._lock = home / FILE_NAME, home / ".lock"
 
     @classmethod
@@ -68,6 +69,9 @@ class RunFolder:
                     path.mkdir()
                     break
         return cls(path)
+
+    def numbered(self, steps: int) -> Path:
+        return self.home / "policies" / f"policy-{steps}.safetensors"
 
     def holds_files(self) -> bool:
         return any(os.path.lexists(path) for path in self._files)
@@ -117,6 +121,6 @@ class RunFolder:
             f"Another process is writing the run in {self.path}. Stop it, or choose another folder."
         )
         with sole_writer(self._lock, refusal):
-            for path in self._files:
+            for path in (*self._files, self.best, self.status):
                 remove_drafts(path)
             yield

@@ -1,6 +1,6 @@
 """`metrics.jsonl`: one JSON object an iteration."""
 
-import functools
+import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -26,6 +26,13 @@ def _plain(value: Any) -> Any:
 
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def is_number(value: object) -> bool:
+    """Whether it can be drawn."""
+    if isinstance(value, int):
+        return abs(value) < 1e300
+    return isinstance(value, float) and math.isfinite(value)
 
 
 def append_row(path: Path, metrics: Mapping[str, Any]) -> None:
@@ -73,19 +80,14 @@ class Place(NamedTuple):
 
 
 def read_rows(path: Path) -> Iterator[dict[str, Any]]:
-    return (row for row, _ in _scan(path, Place()))
+    return (row for rows, _ in read_batches(path, Place()) for row in rows)
 
 
 def read_batches(path: Path, after: Place) -> Iterator[tuple[list[dict[str, Any]], Place]]:
-    """The rows that follow `after`, about a megabyte at a time."""
-    rows, start = [], after.end
-    for row, place in _scan(path, after):
-        rows.append(row)
-        if place.end - start >= MAX_ROW_BYTES:
-            yield rows, place
-            rows, start = [], place.end
-    if rows:
-        yield rows, place
+    """The rows that follow `after`, a part at a time, each with the place of its end."""
+    for lines, place in _whole_lines(path, after):
+        numbered = enumerate(lines, place.number - len(lines) + 1)
+        yield [_parse(line, path, number) for number, line in numbered if line.strip()], place
 
 
 def last_row(path: Path) -> dict[str, Any]:
@@ -103,28 +105,32 @@ def last_row(path: Path) -> dict[str, Any]:
 def rewind(path: Path, steps: int) -> None:
     """Drop the rows after `steps`, and a torn last one."""
     keep = 0
-    for row, place in _scan(path, Place()):
-        if row["steps"] > steps:
+    for number, line in enumerate(
+        (e for lines, _ in _whole_lines(path, Place()) for e in lines), 1
+    ):
+        if line.strip() and _parse(line, path, number)["steps"] > steps:
             break
-        keep = place.end
+        keep += len(line) + 1
     with writing(path), path.open("ab") as file:
         file.truncate(keep)
 
 
-def _scan(path: Path, after: Place) -> Iterator[tuple[dict[str, Any], Place]]:
-    """Each whole row with its place. A last row that was cut off is passed over."""
+def _whole_lines(path: Path, place: Place) -> Iterator[tuple[list[bytes], Place]]:
+    """Without their breaks. A last line that has none was cut off, and is passed over."""
     if not path.exists():
         return
     try:
         with path.open("rb") as file:
-            end = file.seek(after.end)
-            lines = iter(functools.partial(file.readline, MAX_ROW_BYTES), b"")
-            for number, line in enumerate(lines, after.number + 1):
-                end += len(line)
-                if not line.endswith(b"\n") and len(line) < MAX_ROW_BYTES:
+            while True:
+                file.seek(place.end)
+                *lines, rest = (data := file.read(MAX_ROW_BYTES)).split(b"\n")
+                if len(rest) == MAX_ROW_BYTES:
+                    raise damaged(path, f"line {place.number + 1} is too long")
+                if not lines:
                     return
-                if not line.isspace():
-                    yield _parse(line, path, number), Place(line, number, end)
+                end = place.end + len(data) - len(rest)
+                place = Place(lines[-1] + b"\n", place.number + len(lines), end)
+                yield lines, place
     except OSError as error:
         raise cannot_read(path, error) from None
 
@@ -135,7 +141,8 @@ def _parse(line: bytes, path: Path, which: int | str) -> dict[str, Any]:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         problem = str(error)
     else:
-        check_version(path, row.pop("format_version", None), FORMAT_VERSION)
+        if (version := row.pop("format_version", None)) != FORMAT_VERSION:
+            check_version(path, version, FORMAT_VERSION)
         if isinstance(row.get("steps"), int):
             return row
         problem = "it has no steps"

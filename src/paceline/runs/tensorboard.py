@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from paceline.base.files import writing
-from paceline.runs.curves import is_number
+from paceline.runs.metrics import is_number
 
 _SAME = (
     *("approx_kl", "clip_fraction", "clip_range", "clip_range_vf", "explained_variance"),
@@ -17,6 +17,11 @@ _SAME = (
 _TAGS = {
     "mean_return": "rollout/ep_rew_mean",
     "mean_length": "rollout/ep_len_mean",
+    "success_rate": "rollout/success_rate",
+    "eval_mean_return": "eval/mean_reward",
+    "eval_std_return": "eval/std_reward",
+    "eval_mean_length": "eval/mean_ep_length",
+    "eval_success_rate": "eval/success_rate",
     "steps_per_s": "time/fps",
     "wall_s": "time/time_elapsed",
     "iteration": "time/iterations",

@@ -12,6 +12,7 @@ from paceline.base.errors import InputError
 from paceline.base.files import write_atomically
 from paceline.base.formats import check_version, damaged
 from paceline.base.text import cannot_read
+from paceline.settings.habits import DROP_IN
 
 FORMAT_VERSION = 1
 Tensors = dict[str, NDArray[Any]]
@@ -28,7 +29,9 @@ def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
     try:
         with path.open("rb") as file:
             if file.read(4) == b"PK\x03\x04":
-                raise InputError(f"{path} is a zip file, as SB3 saves, and not a paceline policy.")
+                raise InputError(
+                    f"{path} is a zip file, as SB3 saves, and not a paceline policy. {DROP_IN}"
+                )
         with safetensors.safe_open(path, "np") as stored:
             texts = stored.metadata() or {}
             if texts.get("format") != "paceline":

@@ -129,6 +129,8 @@ class Request:
             # A game that the user made comes with its wrappers, and counts its limit in steps.
             for name in (*ATARI, *ATARI_FRAMES, "max_episode_steps"):
                 inherited.pop(name, None)
+        if self.env is not None:  # These were for the run's own folder and environment.
+            inherited |= dict.fromkeys(("eval_every", "eval_env", "save_every"))
         if is_instance:
             for name in ("n_envs", "env_kwargs", "workers", "overlap", "step_timeout"):
                 inherited.pop(name, None)

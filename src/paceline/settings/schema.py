@@ -11,11 +11,13 @@ from typing import Any
 
 from paceline.base.errors import InputError, brief, did_you_mean
 from paceline.settings import references, structures
+from paceline.settings.habits import refuse_arguments
 from paceline.settings.structures import Encoder, NetArch, Schedule, or_function
 from paceline.settings.values import Parser, boolean, choice, count, optional, parse, real
 
 _ENVIRONMENT, _ROLLOUTS, _LOSS = "Environment", "Rollouts and updates", "Loss"
 _NETWORK, _ATARI, _COMPUTE = "Network", "Atari", "Compute"
+_WATCHING = "Evaluation and logging"
 _MAX_KWARGS_TEXT = 20_000
 _TOO_LARGE = references.not_repeatable("too large")
 _schedule = or_function(structures.schedule_shape)
@@ -120,6 +122,17 @@ class Settings:
     fire_on_reset: bool = _setting(True, boolean, _ATARI,
         "Press FIRE when a game starts.")
 
+    eval_every: int | None = _setting(None, optional(count()), _WATCHING,
+        "Evaluate every so many steps and at the end, and keep the best policy.")
+    eval_episodes: int = _setting(10, count(), _WATCHING,
+        "The episodes of each evaluation.")
+    eval_env: Any = _setting(None, structures.environment, _WATCHING,
+        "The environment to evaluate in. none is another copy of the training's.")
+    save_every: int | None = _setting(None, optional(count()), _WATCHING,
+        "Keep a numbered policy every so many steps.")
+    log_info: list[str] = _setting(None, structures.names, _WATCHING,
+        "Keys of info to average over each rollout, such as drag,lift.")
+
     learner: str = _setting("auto", choice("auto", "fused", "torch"), _COMPUTE,
         "fused trains MLPs on the CPU, and torch everything. auto takes fused where it can.")
     device: str = _setting("auto", structures.device, _COMPUTE,
@@ -138,7 +151,12 @@ class Settings:
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+ONLOOKERS = tuple(name for name in FIELDS if FIELDS[name].metadata["group"] == _WATCHING)
+"""The settings that change nothing that is learned."""
 FALSE_FRIENDS = {
+    **dict.fromkeys(("eval_freq", "eval_interval"), "eval_every"),
+    **dict.fromkeys(("save_freq", "checkpoint_interval"), "save_every"),
+    "info_keywords": "log_info",
     **dict.fromkeys(("total_timesteps", "n_timesteps", "timesteps", "max_steps"), "steps"),
     "lr": "learning_rate",
     "policy_kwargs": "net_arch",
@@ -158,6 +176,7 @@ def default_text(name: str) -> str:
 
 def parse_settings(given: Mapping[str, Any], also_known: tuple[str, ...] = ()) -> dict[str, Any]:
     """Check each name and value. `also_known` are the caller's own keys, for suggestions."""
+    refuse_arguments(given)
     for name in given:
         if name not in FIELDS:
             nearest = did_you_mean(FALSE_FRIENDS.get(name, name), [*FIELDS, *also_known])

@@ -10,7 +10,7 @@ from paceline.settings.values import BOOLEANS, Expected, Parser, choice, count, 
 
 _T = TypeVar("_T")
 
-MAX_LAYERS = 64
+MAX_LAYERS, _MAX_NAMES = 64, 40
 LINEAR_TO, SAME = "linear to ", "same"
 _KEYWORDS_RULE = "names with values, such as '{g: 9.81}' or g=9.81"
 _width = count(1, 65_536)
@@ -67,6 +67,33 @@ Encoder = str | tuple[Convolution, ...] | Callable[..., Any]
 """A built-in encoder's name, convolutions, or the user's module: itself or its stored name."""
 _ENCODERS = ("auto", "nature", "simple", "impala")
 _encoder_name = choice(*_ENCODERS, nature_cnn="nature", resnet="impala")
+
+
+def environment(value: Any) -> Any:
+    """Whether it is one shows when it is opened."""
+    if isinstance(value, str):
+        return (
+            None
+            if value.strip().lower() in ("none", "null")
+            else references.portable(value.strip())
+        )
+    if not (value is None or callable(value) or hasattr(value, "step")):
+        raise Expected("an environment's name, an environment, or a function that makes one")
+    return value
+
+
+def names(value: Any) -> list[str]:
+    if isinstance(value, str):
+        is_none = value.strip().lower() in ("none", "null")
+        value = [] if is_none else [each.strip(" '\"") for each in value.strip("[] ").split(",")]
+    keys = [] if value is None else value
+    if (
+        not isinstance(keys, list | tuple)
+        or len(keys) > _MAX_NAMES
+        or not all(isinstance(each, str) for each in keys)
+    ):
+        raise Expected(f"a list of up to {_MAX_NAMES} names, such as drag,lift")
+    return list(dict.fromkeys(filter(None, keys)))
 
 
 def is_custom(chosen: object) -> bool:

@@ -9,7 +9,7 @@ from paceline.base.errors import PacelineError
 from paceline.base.text import printable
 from paceline.findings import diagnose
 from paceline.runs import metrics, status
-from paceline.runs.curves import Curves, is_number
+from paceline.runs.curves import Curves
 from paceline.runs.folder import SUITE_FILE, RunFolder
 from paceline.runs.frames import layout
 from paceline.runs.frames.reader import Recording
@@ -78,7 +78,7 @@ class Entry:
         if "run" in self.kinds:
             row, config = metrics.last_row(folder.metrics), self.config()
             names = ("steps", "mean_return", "steps_per_s", "wall_s", "episodes")
-            data |= {name: row[name] for name in names if is_number(row.get(name))}
+            data |= {name: row[name] for name in names if metrics.is_number(row.get(name))}
             data |= {"env": printable(references.label(config.env or "")), "total": config.steps}
         first = statuses[0]
         data |= {"state": first.state, "host": first.host, "cause": first.cause, "written": written}
@@ -95,7 +95,7 @@ class Entry:
         """`{name: [steps, seconds, values]}`."""
         stamp(self.folder.metrics)
         curves = self._curves.read()
-        return {name: list(zip(*points, strict=True)) for name, points in curves.items()}
+        return {name: points.T.tolist() for name, points in curves.items()}
 
     def details(self) -> dict[str, Any]:
         """The time account with its findings, and a run's settings."""

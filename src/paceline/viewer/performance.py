@@ -8,7 +8,7 @@ from typing import Any
 from paceline.base.errors import InputError
 from paceline.envs.filming import Filming
 from paceline.envs.make import EnvSource
-from paceline.ppo.evaluation import MAX_EPISODE_STEPS, evaluate
+from paceline.ppo.evaluation import cap_of, evaluate, spare_index
 from paceline.ppo.session import require_fit
 from paceline.ppo.showing import filmed_batch
 from paceline.ppo.storage import read_saved
@@ -34,11 +34,11 @@ def perform(run: Path, folder: Path) -> None:
         )
     settings = Settings(**config.settings)
     # The trainer's environments may hold ports or folders by their `env_index`.
-    source, index = EnvSource.of(config.env, settings), settings.n_envs * is_running(run)
+    source, index = EnvSource.of(config.env, settings), spare_index(settings) * is_running(run)
     with filmed_batch(source, index, _Camera(folder, policy)) as batch:
         require_fit("The environment does not fit the policy", policy.saved.state, batch.info)
         for seed in itertools.count():
-            evaluate(policy, batch, 1, True, seed, MAX_EPISODE_STEPS)
+            evaluate(policy, batch, 1, True, seed, cap_of(settings))
 
 
 class _Newest:

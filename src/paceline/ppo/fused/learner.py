@@ -18,7 +18,7 @@ from paceline.ppo.fused.functions import ACTIVATIONS
 from paceline.ppo.fused.simd import PANEL
 from paceline.ppo.network import Architecture, Floats, Weights
 from paceline.ppo.protocols import LOSSES, Adam, Batch, Update
-from paceline.ppo.summary import mean_losses, require_finite
+from paceline.ppo.summary import last_losses, mean_losses, require_finite
 from paceline.settings.schedules import Rates
 from paceline.settings.schema import Settings
 
@@ -122,6 +122,7 @@ class FusedLearner:
             self._get(update.PARAMETERS),
             Adam(*moments, int(self._controls[loss.ADAM_STEPS])),
             mean_losses(epochs),
+            last_losses(epochs),
             durations,
         )
 

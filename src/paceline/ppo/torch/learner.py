@@ -13,7 +13,7 @@ from paceline.ppo.compute import Compute
 from paceline.ppo.network import Floats
 from paceline.ppo.protocols import LOSSES, Batch, Update
 from paceline.ppo.state import TrainingState
-from paceline.ppo.summary import mean_losses, require_finite
+from paceline.ppo.summary import last_losses, mean_losses, require_finite
 from paceline.ppo.torch.loss import Heads, Targets, ppo_loss
 from paceline.ppo.torch.network import Network
 from paceline.ppo.torch.optimizer import Optimizer
@@ -86,7 +86,7 @@ class TorchLearner:
                 if is_stopped.any():
                     break
             weights, adam = self._network.get_weights(), self._optimizer.state()
-        return Update(weights, adam, mean_losses(epochs), durations)
+        return Update(weights, adam, mean_losses(epochs), last_losses(epochs), durations)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         dtype = self._dtype if array.dtype.kind == "f" else None

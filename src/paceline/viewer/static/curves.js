@@ -5,7 +5,8 @@ import { Chart } from "./chart.js";
 import { arrange, h, refill, section, swatch } from "./dom.js";
 import { compact, duration, roundStep } from "./format.js";
 
-const FIRST = ["mean_return", "steps_per_s", "mean_length"];
+const FIRST = ["mean_return", "steps_per_s", "mean_length", "eval_mean_return", "success_rate"];
+const isAskedFor = (name) => FIRST.includes(name) || name.startsWith("info/");
 const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const clockStep = (size) =>
   size <= 10
@@ -84,7 +85,7 @@ export class Curves {
     const charts = new Map();
     for (const [name, series] of lines) {
       const changes = (each) => new Set(each.raw ?? each.ys).size > 1;
-      if (!series.some((each) => FIRST.includes(name) || changes(each))) continue;
+      if (!series.some((each) => isAskedFor(name) || changes(each))) continue;
       charts.set(name, this.#charts.get(name) ?? new Chart(name, (range) => this.#zoom(range)));
       charts.get(name).element.classList.add("card");
       charts.get(name).show(series, axis);

@@ -1,0 +1,66 @@
+"""An SB3 script with only its import changed."""
+
+import functools
+import importlib
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks.harness import CORES, Program, at_each_thread_count, race, spread, verdict
+from benchmarks.trainers import timed_rate
+
+OURS, THEIRS = "paceline.sb3", "stable_baselines3"
+# The environment, whether it has VecNormalize and a callback, the floor and the goal.
+ROWS = [("CartPole-v1", False, 12, 20), ("HalfCheetah-v5", True, 3.5, 5)]
+LEARNING = [("CartPole-v1", 40_960), ("Pendulum-v1", 102_400)]
+SEEDS = range(1, 6)
+
+
+def script(module, env, steps, seed, is_equipped=False):
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    class Tally(BaseCallback):
+        total = 0.0
+
+        def _on_step(self):
+            self.total += self.locals["rewards"][0] + self.locals["infos"][0]["x_velocity"]
+            return True
+
+    venv = VecNormalize(make_vec_env(env, seed=seed)) if is_equipped else env
+    model = importlib.import_module(module).PPO("MlpPolicy", venv, seed=seed, device="cpu")
+    callback = Tally() if is_equipped else None
+    learn = functools.partial(model.learn, callback=callback, reset_num_timesteps=False)
+    rate = timed_rate(learn, steps, {"n_envs": 1, "n_steps": model.n_steps})
+    return {
+        "rate": rate,
+        "return": statistics.fmean(float(each["r"]) for each in model.ep_info_buffer),
+    }
+
+
+def run(only, rounds):
+    for env, is_equipped, floor, goal in ROWS:
+        title = f"speed: {env}" + ", with VecNormalize and a callback" * is_equipped
+        if only in title:
+            work = {"env": env, "steps": 20_480, "is_equipped": is_equipped}
+            contenders = {
+                "paceline.sb3": [Program(script, {"module": OURS, **work})],
+                "SB3": at_each_thread_count(script, {"module": THEIRS, **work}),
+            }
+            yield race(title, contenders, rounds, peer="SB3", floor=floor, goal=goal)
+    for env, steps in LEARNING:
+        if only in (title := f"learning: {env}, {steps + 2048:,} steps"):
+            ours, theirs = (_returns(module, env, steps) for module in (OURS, THEIRS))
+            print(f"\n{title}\n  ours {spread(ours, '{:.0f}')}, SB3 {spread(theirs, '{:.0f}')}")
+            gap = statistics.fmean(ours) - statistics.fmean(theirs)
+            error = sum(statistics.variance(each) / len(each) for each in (ours, theirs)) ** 0.5
+            means = f"{statistics.fmean(ours):.1f} and {statistics.fmean(theirs):.1f}"
+            text = f"  means {means}: {gap:+.1f}, with a standard error of {error:.1f}"
+            yield verdict(text, gap >= -2 * error)
+
+
+def _returns(module, env, steps):
+    work, one_thread = {"module": module, "env": env, "steps": steps}, {"OMP_NUM_THREADS": "1"}
+    with ThreadPoolExecutor(CORES) as pool:
+        programs = [Program(script, {**work, "seed": seed}, "", one_thread) for seed in SEEDS]
+        return [each["return"] for each in pool.map(Program.run, programs)]

@@ -1,0 +1,146 @@
+"""A rollout with fused acting, into SB3's buffer and past SB3's callbacks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import ConvertCallback
+
+from paceline.envs.transitions import Transitions
+from paceline.ppo.fused.actor import FusedActor
+from paceline.ppo.protocols import Rollout
+from paceline.ppo.returns import advantages
+from paceline.sb3.bridge import Bridge, DivergedError
+
+
+class Collection:
+    """One call of `collect_rollouts`."""
+
+    def __init__(self, model: Any, env: Any, buffer: Any, rows: int) -> None:
+        self._model, self._env, self._buffer, self._rows = model, env, buffer, rows
+        self._bridge = Bridge(model)
+        self._plan = plan = self._bridge.plan
+        n_heads, shape = len(plan.actions.heads), (rows, env.num_envs, plan.actions.size)
+        noise = (torch.rand if n_heads else torch.randn)(shape, dtype=torch.float32, device="cpu")
+        transitions = Transitions.empty(plan, rows, env.num_envs)
+        self._rollout = Rollout(transitions, noise.numpy(), buffer.log_probs)
+        self._controls = np.zeros(shape[1:])
+        self._tensors = list(self._bridge.parameters.values())
+        self._take_weights()
+
+    def _take_weights(self) -> None:
+        self._versions = [each._version for each in self._tensors]
+        self._act = FusedActor().bind(self._bridge.policy(), self._rollout, self._controls)
+        self._values = self._bridge.learner(with_adam=False).values
+
+    def run(self, callback: Any) -> bool:
+        model, buffer, n_envs = self._model, self._buffer, self._env.num_envs
+        inputs = self._rollout.transitions.observations
+        write = self._plan.observations.writer(self._rollout.transitions.observed)
+        read_actions, store = self._action_reader(), self._observation_storer()
+        is_heard = type(callback) is not ConvertCallback or callback.callback is not None
+        known = {"self": model, "env": self._env, "callback": callback, "rollout_buffer": buffer}
+        known["n_rollout_steps"] = self._rows
+        for row in range(self._rows):
+            write(row, model._last_obs)
+            if failed := self._act(row):
+                raise self._diverged(inputs[row, failed - 1], failed - 1)
+            actions, clipped_actions = read_actions(row)
+            if is_heard:
+                known |= self._tensors_of(row)
+            new_obs, rewards, dones, infos = self._env.step(clipped_actions)
+            model.num_timesteps += n_envs
+            if is_heard:
+                known.update(n_steps=row, actions=actions, clipped_actions=clipped_actions)
+                known.update(new_obs=new_obs, rewards=rewards, dones=dones, infos=infos)
+                callback.update_locals(known)
+                if not callback.on_step():
+                    return False
+                if self._versions != [each._version for each in self._tensors]:
+                    self._take_weights()  # A callback has set new ones.
+            model._update_info_buffer(infos, dones)
+            for index in dones.nonzero()[0]:
+                self._bootstrap(rewards, infos[index], index)
+            store(row, model._last_obs)
+            buffer.actions[row], buffer.rewards[row] = actions.reshape(n_envs, -1), rewards
+            buffer.episode_starts[row], buffer.pos = model._last_episode_starts, row + 1
+            model._last_obs, model._last_episode_starts = new_obs, dones
+        write(self._rows, new_obs)
+        last_values = self._finish(dones, has_values=is_heard)
+        callback.update_locals(known | {"n_steps": self._rows, "values": last_values})
+        callback.on_rollout_end()
+        return True
+
+    def _action_reader(self) -> Callable[[int], tuple[Any, Any]]:
+        """The sampled actions and those for the environment, as SB3 types and shapes them."""
+        space, controls = self._model.action_space, self._controls
+        shape = (len(controls), *space.shape)
+        shaped = controls.reshape(shape)
+        if not isinstance(space, spaces.Box):
+            return lambda _: (shaped.astype(np.int64),) * 2
+        drawn = self._rollout.actions.reshape(self._rows, *shape)
+        dtype = np.result_type(np.float32, space.dtype)
+        return lambda row: (drawn[row], shaped.astype(dtype))
+
+    def _observation_storer(self) -> Callable[[int, Any], None]:
+        stored, space = self._buffer.observations, self._model.observation_space
+        if not isinstance(stored, dict):
+            return stored.reshape(*stored.shape[:2], *space.shape).__setitem__  # type: ignore[no-any-return]
+        views = {k: each.reshape(*each.shape[:2], *space[k].shape) for k, each in stored.items()}
+
+        def store(row: int, observations: Any) -> None:
+            for key, view in views.items():
+                view[row] = observations[key]
+
+        return store
+
+    def _tensors_of(self, row: int) -> dict[str, Any]:
+        """What SB3's forward pass leaves in its locals."""
+        buffer, seen = self._buffer, self._model._last_obs
+        buffer.values[row] = values = self._values(self._rollout.transitions.observations[row])
+        is_dict = isinstance(seen, dict)
+        return {
+            "values": torch.from_numpy(values[:, None]),
+            "log_probs": torch.from_numpy(buffer.log_probs[row]),
+            "obs_tensor": {k: torch.as_tensor(seen[k]) for k in seen}
+            if is_dict
+            else torch.as_tensor(seen),
+        }
+
+    def _bootstrap(self, rewards: Any, info: dict[str, Any], index: int) -> None:
+        final = info.get("terminal_observation")
+        if final is not None and info.get("TimeLimit.truncated", False):
+            inputs = self._plan.observations.flatten(_shaped(final, self._model.observation_space))
+            rewards[index] += self._model.gamma * self._values(inputs.vectors[None])[0]
+
+    def _finish(self, dones: Any, has_values: bool) -> torch.Tensor:
+        buffer, inputs = self._buffer, self._rollout.transitions.observations
+        if not has_values:
+            flat = self._values(inputs[:-1].reshape(-1, inputs.shape[2]))
+            buffer.values[:] = flat.reshape(buffer.values.shape)
+        last_values = self._values(inputs[-1])
+        ends = np.vstack([buffer.episode_starts[1:], dones]).astype(bool)
+        following = np.where(ends, 0, np.vstack([buffer.values[1:], last_values]))
+        rewards = buffer.rewards.astype(np.float64)
+        buffer.advantages[:] = advantages(
+            rewards, buffer.values, following, ends, buffer.gamma, buffer.gae_lambda
+        )
+        buffer.returns, buffer.full = buffer.advantages + buffer.values, True
+        return torch.from_numpy(last_values[:, None])
+
+    def _diverged(self, observation: Any, env: int) -> DivergedError:
+        problem = (
+            self._plan.observations.non_finite(observation) or "the policy's action is not finite"
+        )
+        return DivergedError(
+            f"In environment {env}, at step {self._model.num_timesteps:,}: {problem}."
+        )
+
+
+def _shaped(observation: Any, space: Any) -> Any:
+    """A final observation comes as the environment gave it, which SB3 reads leniently."""
+    if isinstance(space, spaces.Dict):
+        return {key: _shaped(observation[key], each) for key, each in space.items()}
+    return np.reshape(observation, space.shape)

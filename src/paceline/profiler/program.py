@@ -14,6 +14,7 @@ from paceline.base.errors import StorageError
 from paceline.base.text import printable
 from paceline.profiler import job
 from paceline.profiler.parts import ORDERS, Orders
+from paceline.profiler.switching import insist_on_the_gil
 from paceline.timing.table import account_table
 
 _LEADER = "PACELINE_PROFILE_LEADER"
@@ -73,7 +74,7 @@ class _Program(job.Leader):
 
     def _stop_the_program(self) -> None:
         """As by `sys.exit()`, so that it cleans up. If it takes too long, it is cut short."""
-        sys.setswitchinterval(5e-5)  # The program runs on meanwhile, and must not starve us.
+        insist_on_the_gil()  # The program runs on meanwhile, and must not starve us.
         import psutil
 
         self.finish()

@@ -13,6 +13,7 @@ from time import perf_counter
 from paceline.profiler import costs, garbage, hooks, patches
 from paceline.profiler.ledger import Ledger
 from paceline.profiler.sampler import Sampler
+from paceline.profiler.switching import hurry_the_gil
 from paceline.profiler.track import Here, Track, nowhere
 from paceline.timing import recorder, system
 from paceline.timing.account import Account, Lane, add_lane, mark_timeline
@@ -21,7 +22,6 @@ from paceline.timing.meter import Meter, measuring_threads
 from paceline.timing.stats import Series
 
 _SAMPLES_A_SETTLING, _METER_S = 5, 0.25
-_USUAL_SWITCH_US, _HURRIED_SWITCH_US = 5000, 101
 _LATE_S = 0.0005
 """A thread that wakes this late has had to wait for the GIL."""
 _LIBRARIES = ("stable_baselines3", "sbx", "torchrl", "torch", "jax", "paceline.ppo.loop")
@@ -55,7 +55,7 @@ class Tracker:
         self._meter.start()
         self._sampler = Sampler(self._main.track)
         self._pause_s = self._sampler.pace(0)
-        _hurry_the_gil(threading.active_count() == 1)
+        hurry_the_gil(threading.active_count() == 1)
         _thread.start_new_thread(self._watch, ())  # Unknown to `threading`, and so to the program.
 
     def resume(self, inner: Account | None = None) -> None:
@@ -154,7 +154,7 @@ class Tracker:
                 return
             self._pause_s = self._sampler.pace(perf_counter() - self._paced_from)
             alive = [each for each in threading.enumerate() if each.native_id is not None]
-            _hurry_the_gil(len(alive) == 1)
+            hurry_the_gil(len(alive) == 1)
             self._sampler.sample(
                 {(t.ident or 0, t.native_id or 0): self._ledger_of(t).track for t in alive}
             )
@@ -228,15 +228,8 @@ class Tracker:
         return account
 
 
-def _hurry_the_gil(is_alone: bool) -> None:
-    """A thread that drops and retakes the GIL within each switch interval can starve ours for
-    minutes. While the program has no other thread, a shorter interval changes nothing for it."""
-    if round(sys.getswitchinterval() * 1e6) in (_USUAL_SWITCH_US, _HURRIED_SWITCH_US):
-        sys.setswitchinterval(((_HURRIED_SWITCH_US if is_alone else _USUAL_SWITCH_US) + 0.5) / 1e6)
-
-
 def _stop_listening() -> None:
-    _hurry_the_gil(False)
+    hurry_the_gil(False)
     hooks.here, hooks.thread_end_listeners[:], recorder.span_listeners[:] = nowhere(), [], []
 
 

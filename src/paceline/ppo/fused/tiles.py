@@ -4,7 +4,7 @@ A compiler does not keep a block of twelve accumulators in registers by itself, 
 more to call than a 64-wide product takes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -58,6 +58,14 @@ class _Vectors:
         )
         self.builder.store(self.builder.call(fmuladd, [a, b, self.builder.load(slot)]), slot)
 
+    def add_outer_product(self, slots: list[list[Any]], scalars: Iterable[Any], b: Any) -> None:
+        """To each row of `slots`, add the float at its pointer times the vectors at `b`."""
+        vectors = [self.load(self.offset(b, column * LANES)) for column in range(len(slots[0]))]
+        for row, pointer in zip(slots, scalars, strict=True):
+            scalar = self.broadcast(pointer)
+            for slot, vector in zip(row, vectors, strict=True):
+                self.add_product(slot, scalar, vector)
+
     def sum_each(self, a: Any, b: Any, c: Any, d: Any) -> Any:
         """Reduce four vectors to one vector of their four sums."""
 
@@ -106,11 +114,8 @@ def product_tile(rows: int, width: int, finish: _Finish) -> Any:
         slots = emit.accumulators(rows, len(columns))
         with cgutils.for_range(builder, depth) as loop:
             a_k, b_k = emit.offset(a, loop.index, depth_stride), emit.offset(b, loop.index, width)
-            vectors = [emit.load(emit.offset(b_k, column)) for column in columns]
-            for row in range(rows):
-                scalar = emit.broadcast(emit.offset(a_k, row, row_stride))
-                for slot, vector in zip(slots[row], vectors, strict=True):
-                    emit.add_product(slot, scalar, vector)
+            scalars = (emit.offset(a_k, row, row_stride) for row in range(rows))
+            emit.add_outer_product(slots, scalars, b_k)
         for row in range(rows):
             for slot, column in zip(slots[row], columns, strict=True):
                 position = row * width + column
@@ -183,11 +188,7 @@ def gathering_tile(rows: int) -> Any:
         with cgutils.for_range(builder, a_depth.nitems) as loop:
             offset = builder.load(emit.offset(a_depth.data, loop.index))
             b_k = emit.offset(b, loop.index, b_stride)
-            vectors = [emit.load(emit.offset(b_k, column)) for column in columns]
-            for row in range(rows):
-                scalar = emit.broadcast(emit.offset(starts[row], offset))
-                for slot, vector in zip(slots[row], vectors, strict=True):
-                    emit.add_product(slot, scalar, vector)
+            emit.add_outer_product(slots, (emit.offset(each, offset) for each in starts), b_k)
         for row in range(rows):
             with builder.if_then(exists[row], likely=True):
                 start = emit.offset(out, builder.load(emit.offset(out_rows.data, row)))

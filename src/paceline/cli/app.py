@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter, UnknownOptionError
@@ -13,26 +13,39 @@ from paceline.base.version import __version__
 from paceline.cli import bench, compare, evaluate, flags, profile, race, report, train, watch
 from paceline.cli.helptext import print_panel
 from paceline.cli.output import complain
+from paceline.settings.schema import FIELDS
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
-app = App(
-    name="paceline",
-    help="Reinforcement learning at the pace of your environment.",
-    version=__version__,
-    help_format="plaintext",
-    help_formatter=print_panel,
-    default_parameter=Parameter(negative=(), show_default=False),
-    result_action="return_value",
-)
-app.command(train.train, name="train", sort_key=0)
-app.command(evaluate.evaluate, name="eval", sort_key=1)
-app.command(profile.profile, name="profile", sort_key=2)
-app.command(report.report, name="report", sort_key=3)
-app.command(compare.compare, name="compare", sort_key=4)
-app.command(race.race, name="race", sort_key=5)
-app.command(watch.watch, name="watch", sort_key=6)
-app.command(bench.bench, name="bench", sort_key=7)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "train": train.train,
+    "eval": evaluate.evaluate,
+    "profile": profile.profile,
+    "report": report.report,
+    "compare": compare.compare,
+    "race": race.race,
+    "watch": watch.watch,
+    "bench": bench.bench,
+}
+_TAKE_SETTINGS = ("train", "bench")
+
+
+def _app(with_settings: bool) -> App:
+    """The settings' flags would take cyclopts a third of the time that `--help` is allowed."""
+    app = App(
+        name="paceline",
+        help="Reinforcement learning at the pace of your environment.",
+        version=__version__,
+        help_format="plaintext",
+        help_formatter=print_panel,
+        default_parameter=Parameter(negative=(), show_default=False),
+        result_action="return_value",
+    )
+    for number, (name, command) in enumerate(_COMMANDS.items()):
+        if name in _TAKE_SETTINGS:
+            command = flags.with_settings(command, FIELDS if with_settings else ())
+        app.command(command, name=name, sort_key=number)
+    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,8 +56,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
+            is_help = bool({"--help", "-h"} & set(tokens))
+            app = _app(with_settings=not is_help and any(n in tokens[:1] for n in _TAKE_SETTINGS))
             command, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
             command(*bound.args, **bound.kwargs)
+            if is_help and tokens[0] == "train":
+                print(flags.settings_help(), end="")
             sys.stdout.flush()
     except UnknownOptionError as error:
         flag = error.token.keyword or error.token.value

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from paceline.base.errors import PacelineError
-from paceline.cli.flags import TensorBoard, WandbProject, add_settings, option
+from paceline.cli.flags import TensorBoard, WandbProject, option
 from paceline.cli.output import show_result, stdout_kept_clean
 
 _SUITES = "classic, mujoco, dmc, atari, atari5, atari-rllib, or your own YAML file."
@@ -29,8 +29,9 @@ def bench(
 ) -> None:
     """Train on a suite of environments with several seeds, and score it.
 
-    The same command again skips what is finished, and resumes the rest. Any setting of
-    `paceline train` overrides the suite's.
+    The same command again skips what is finished, and resumes the rest.
+
+    Any setting that `paceline train --help` lists overrides the suite's.
 
     Example: paceline bench atari --env Pong --seeds 3 --jobs 3
     """
@@ -44,6 +45,3 @@ def bench(
     show_result(result, json)
     if count := len(result.failed):
         raise PacelineError(f"{count} run{'s' * (count > 1)} failed. The same command tries again.")
-
-
-add_settings(bench, shown=False)

@@ -1,11 +1,14 @@
 """A flag for each setting, for the commands that train."""
 
+import functools
 import inspect
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from paceline.cli.helptext import panel_text
 from paceline.settings.schema import FALSE_FRIENDS, FIELDS, default_text
 from paceline.settings.values import BOOLEANS
 
@@ -43,24 +46,30 @@ def join_booleans(tokens: Sequence[str]) -> list[str]:
     return joined
 
 
-def add_settings(command: Callable[..., None], *, shown: bool) -> None:
-    """Replace `**settings` by a flag for each. Values stay text, for the settings' own parsers."""
+def with_settings(command: Callable[..., None], names: Iterable[str]) -> Callable[..., None]:
+    """With a flag for each of `names` in place of `**settings`. Their values stay text."""
     *parameters, _ = inspect.signature(command).parameters.values()
-    groups: dict[str, Group] = {}
-    for name, field in FIELDS.items():
-        title = field.metadata["group"]
-        flag = Parameter(
-            help=f"{field.metadata['description']} Default: {default_text(name)}.",
-            group=groups.setdefault(title, Group(title, sort_key=len(groups) + 1)),
-            negative=flag_of(f"no_{name}") if name in _SWITCHES else (),
-            show=shown,
-        )
-        kind: Any = bool if name in _SWITCHES else str
-        annotation: Any = Annotated[kind | None, flag]
+    for name in names:
+        switch: Any = Annotated[bool | None, Parameter(negative=flag_of(f"no_{name}"))]
+        kind = switch if name in _SWITCHES else str | None
         parameters.append(
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-            )
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
         )
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
+
+    @functools.wraps(command)
+    def flagged(*args: Any, **kwargs: Any) -> None:
+        command(*args, **kwargs)
+
+    flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flagged.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flagged
+
+
+def settings_help() -> str:
+    def entry(name: str) -> tuple[str, str]:
+        form = f", {flag_of(f'no_{name}')}" if name in _SWITCHES else " VALUE"
+        description = FIELDS[name].metadata["description"]
+        return flag_of(name) + form, f"{description} Default: {default_text(name)}."
+
+    groups = itertools.groupby(FIELDS, lambda name: FIELDS[name].metadata["group"])
+    return "".join(panel_text(title, map(entry, names)) for title, names in groups)

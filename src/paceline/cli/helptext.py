@@ -1,6 +1,8 @@
 """Lay out `--help` in two columns. Rich's tables would take a third of the time it is allowed."""
 
+import shutil
 import textwrap
+from collections.abc import Iterable
 from typing import Any
 
 _INDENT = 28
@@ -9,18 +11,24 @@ _MAX_WIDTH = 110
 
 def print_panel(console: Any, options: Any, panel: Any) -> None:
     """A cyclopts help formatter."""
-    if not panel.entries:
-        return
-    lines = [f"{panel.title}:"]
+    entries = []
     for entry in panel.entries:
-        label = "  " + ", ".join(entry.display_labels_with_metavar).replace(" STR", " VALUE")
+        label = ", ".join(entry.display_labels_with_metavar).replace(" STR", " VALUE")
         text = getattr(entry.description, "primary_renderable", entry.description)
-        width = max(_INDENT + 20, min(options.max_width, _MAX_WIDTH))
-        wrapped = textwrap.wrap(str(text or ""), width - _INDENT) or [""]
-        if len(label) > _INDENT - 2:
+        entries.append((label, str(text or "")))
+    if entries:
+        console.file.write(panel_text(panel.title, entries))
+
+
+def panel_text(title: str, entries: Iterable[tuple[str, str]]) -> str:
+    lines = [f"{title}:"]
+    width = max(_INDENT + 20, min(shutil.get_terminal_size().columns, _MAX_WIDTH))
+    for label, text in entries:
+        wrapped = textwrap.wrap(text, width - _INDENT) or [""]
+        if len(label) > _INDENT - 4:
             wrapped.insert(0, "")
         lines += [
-            label.ljust(_INDENT) + wrapped[0],
+            f"  {label}".ljust(_INDENT) + wrapped[0],
             *(" " * _INDENT + each for each in wrapped[1:]),
         ]
-    console.file.write("".join(f"{line.rstrip()}\n" for line in [*lines, ""]))
+    return "".join(f"{line.rstrip()}\n" for line in [*lines, ""])

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from paceline.base.errors import InputError, NonFiniteError, PacelineError
 from paceline.base.text import printable
-from paceline.cli.flags import TensorBoard, WandbProject, add_settings, option
+from paceline.cli.flags import TensorBoard, WandbProject, option
 from paceline.cli.output import show, show_json, stdout_kept_clean
 from paceline.settings.recipes import RECIPES
 from paceline.settings.values import count, optional, parse
@@ -104,6 +104,3 @@ def _how_to_resume(arguments: list[str], out: Path, steps: int, error: BaseExcep
     command = shlex.join(["paceline", "train", *arguments, "--out", place, "--resume"])
     when = "Once the cause is mended, resume" if isinstance(error, NonFiniteError) else "Resume"
     return f"The checkpoint holds {steps:,} steps. {when} with:\n  {command}"
-
-
-add_settings(train, shown=True)

@@ -99,7 +99,7 @@ export function sectionsOf(sections) {
     h(
       "tr",
       null,
-      [name, ...numbers].map((each) => h(tag, null, each)),
+      [name, ...numbers.map((each) => each.replace("+/-", "±"))].map((each) => h(tag, null, each)),
       h(`${tag}.text`, null, text),
     );
   const table = ([head, ...rows]) =>

@@ -52,9 +52,8 @@ def test_the_suite_file():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(
-            r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.MULTILINE
-        )
+        text = (page.parent / (file or page.name)).read_text(errors="replace")
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         assert not anchor or anchor in [
             each.lower().replace(" ", "-").replace("`", "") for each in headings
         ]

@@ -18,7 +18,8 @@ SMALL = ("--n-steps", "64", "--steps", "0.256k", "--net-arch", "8")
 def test_train_then_report_and_eval(cli):
     code, output, errors = cli("train", "CartPole-v1", *SMALL)
     (run,) = Path("runs").iterdir()
-    files = "checkpoint.safetensors config.yaml metrics.jsonl policy.safetensors profile.json"
+    files = "checkpoint.safetensors config.yaml episodes.jsonl metrics.jsonl policy.safetensors"
+    files += " profile.json status.json"
     assert (code, sorted(path.name for path in run.glob("[!.]*"))) == (0, files.split())
     assert "fused learner" in errors
     assert re.search(r"^256/256 +[\d,]+ steps/s +return [\d.]+ +0:00 left$", errors, re.MULTILINE)

@@ -92,7 +92,8 @@ def test_checkpoints_come_by_the_clock(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("limit", "file"), [(40_000, "metrics.jsonl"), (9_000, "(checkpoint.safetensors|profile.json)")]
+    ("limit", "file"),
+    [(40_000, "(metrics|episodes).jsonl"), (9_000, "(checkpoint.safetensors|profile.json)")],
 )
 def test_a_disk_that_takes_no_more(spawn, cli, limit, file):
     """A limit on file size makes the system refuse a write part way, as a full disk does."""

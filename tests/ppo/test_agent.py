@@ -199,7 +199,7 @@ def test_the_default_recipe_normalises_observations_only_for_continuous_actions(
 
 def test_every_setting_shows_in_the_signature():
     assert list(inspect.signature(PPO).parameters) == [
-        *("env", "recipe", "config", "behavior"),
+        *("env", "recipe", "config", "behavior", "ray"),
         *quick().settings,
     ]
 
@@ -262,7 +262,7 @@ def test_evaluation_gives_each_environment_of_a_vector_its_share():
 
 
 def test_evaluation_cuts_off_an_endless_episode(monkeypatch):
-    monkeypatch.setattr(evaluation, "MAX_EPISODE_STEPS", 130)
+    monkeypatch.setattr(evaluation, "_MAX_EPISODE_STEPS", 130)
     with pytest.warns(UserWarning, match="had not ended after 130 steps"):
         assert quick(lambda: Counter(10**9)).evaluate(2).returns == (130, 130)
     assert quick(lambda: Counter(10**9)).evaluate(1, max_episode_steps=200).returns == (200,)

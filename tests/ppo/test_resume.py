@@ -77,7 +77,7 @@ def test_rows_after_the_checkpoint_and_a_torn_one_are_dropped(monkeypatch):
         file.write('{"steps": 19')
     assert [row["steps"] for row in train(quick(), 160, out="run", resume=True)] == [96, 128, 160]
     assert [row["steps"] for row in rows_in("run")] == [32, 64, 96, 128, 160]
-    assert len(snapshot()) == 5
+    assert len(snapshot()) == 7
 
 
 def test_a_run_killed_before_its_first_checkpoint_starts_again():

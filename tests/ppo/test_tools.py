@@ -32,6 +32,11 @@ class Noisy(Counter):
         return observation, action + noise, *rest
 
 
+class Ignored(gym.ActionWrapper):
+    def action(self, _):
+        return 0
+
+
 def test_evaluating_changes_nothing_that_is_learned_and_shows_in_the_account():
     def trained(**settings):
         random.seed(0), np.random.seed(0), torch.manual_seed(0)  # noqa: NPY002
@@ -40,6 +45,8 @@ def test_evaluating_changes_nothing_that_is_learned_and_shows_in_the_account():
 
     (plain, _), (evaluated, rows) = trained(), trained(eval_every=50, eval_episodes=2)
     assert bits(plain) == bits(evaluated)
+    frozen = train(quick(Noisy, eval_every=32, eval_env=lambda: Ignored(Noisy())), 64)
+    assert frozen[0]["eval_mean_return"] == frozen[1]["eval_mean_return"]
     assert [row["steps"] for row in rows if "eval_mean_return" in row] == [64, 128, 160]
     assert report("run-2").to_dict()["spans"]["evaluation"]["count"] == 3
 
@@ -60,6 +67,8 @@ def test_the_best_and_the_numbered_policies_are_kept_across_a_resume(cli):
         f"Best evaluation: mean return {scores[best.steps]:.5g}, at step {best.steps:,}" in output
     )
     kept = {path.name: PPO.load(path).steps for path in Path("run/policies").iterdir()}
+    train(quick("CartPole-v1", net_arch=[64, 64], eval_episodes=1), 1568, out="run", resume=True)
+    assert PPO.load("run/best.safetensors").steps == 1568
     assert kept == {f"policy-{steps}.safetensors": steps for steps in (512, 1024, 1536)}
 
 
@@ -87,11 +96,15 @@ def test_eval_env_may_be_another_and_must_be_for_an_instance():
         ({}, "eval_every needs an environment of its own"),
         ({"eval_env": "Pendulum-v1"}, "eval_env does not fit the policy"),
         ({"eval_env": "CartPol-v1"}, "Did you mean 'CartPole-v1'"),
+        ({"eval_env": "<not repeatable: f>"}, "Pass eval_env= or --eval-env again"),
         ({"eval_env": 3}, "eval_env=3 is not valid"),
     ):
         with pytest.raises(ValueError, match=message):
             train(quick(Counter(), eval_every=1, **settings), 32, out="refused")
     assert not Path("refused/config.yaml").exists()
+    with pytest.raises(ValueError, match="would get the one that is training"):
+        train(quick(theirs, eval_every=1, eval_env=gym.wrappers.TimeLimit(theirs, 3)), 32)
+    assert quick(Counter(), eval_env=theirs).evaluate(1).mean_return == 9
     with pytest.warns(UserWarning, match="save_every does nothing without out="):
         train(quick(save_every=1), 32)
 
@@ -269,13 +282,19 @@ KWARGS = {"net_arch": {"pi": [8], "vf": [4]}, "activation_fn": torch.nn.ReLU, "o
         ),
         (lambda: quick(use_sde=True), "there is no gSDE"),
         (lambda: quick(tensorboard_log="logs"), "Use learn(out='logs', tensorboard=True)"),
-        (lambda: quick().learn(total_timesteps=5000), "Use steps=5000"),
+        (lambda: quick().learn(total_timesteps=5000), "Use learn(5000)"),
+        (
+            lambda: quick(policy_kwargs={"activation_fn": torch.nn.ELU}),
+            "no setting for activation_fn=ELU",
+        ),
         (
             lambda: quick().learn(9, callback=callbacks.StopTrainingOnMaxEpisodes(1)),
             "f(agent, metrics)",
         ),
         (
-            lambda: quick().learn(9, [callbacks.CheckpointCallback(70, "a")]),
+            lambda: quick().learn(
+                9, callbacks.CallbackList([callbacks.CheckpointCallback(70, "a")])
+            ),
             "save_every=70 * n_envs",
         ),
         (
@@ -293,5 +312,7 @@ def test_sb3s_habits_get_their_replacement(call, replacement):
 
 
 def test_a_setting_given_to_learn_is_sent_to_the_constructor():
+    with pytest.raises(ValueError, match=r"Pass it to learn: learn\(9\)"):
+        quick(steps=9)
     with pytest.raises(ValueError, match=r"Pass it to PPO: PPO\(env, eval_every=\.\.\.\)"):
         quick().learn(9, eval_every=3)

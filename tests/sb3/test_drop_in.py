@@ -31,7 +31,11 @@ MIXED = spaces.Dict(
 CASES = {
     "discrete": (VECTOR, spaces.Discrete(3), {}),
     "continuous": (VECTOR, spaces.Box(-0.5, 1, (2,)), {"clip_range_vf": 0.01, "ent_coef": 0.1}),
-    "multi": (spaces.Discrete(4), spaces.MultiDiscrete([2, 5]), {"normalize_advantage": False}),
+    "multi": (
+        spaces.Discrete(4),
+        spaces.MultiDiscrete([2, 5]),
+        {"normalize_advantage": False, "gamma": np.float32(0.9)},
+    ),
     "dict": (
         MIXED,
         spaces.Box(-1, 1, (2, 2), np.float64),
@@ -126,6 +130,12 @@ def test_given_the_same_actions_everything_is_as_in_sb3(case, monkeypatch, capsy
     assert ours.logger.name_to_value == pytest.approx(
         theirs.logger.name_to_value, rel=2e-3, abs=2e-5
     )
+    assert_alike(
+        *(
+            {name: getattr(each.rollout_buffer, name) for name in ("observations", "returns")}
+            for each in (ours, theirs)
+        )
+    )
     assert ours.logger.name_to_excluded == theirs.logger.name_to_excluded
     assert [[e["r"] for e in each.ep_info_buffer] for each in (ours, theirs)] == [
         pytest.approx([e["r"] for e in theirs.ep_info_buffer])
@@ -200,6 +210,37 @@ def test_weights_that_a_callback_sets_act_at_once():
     assert set(taken[5:]) == {2} != set(taken)
 
 
+def test_the_last_gradient_is_left_for_callbacks_and_a_patched_class_is_noticed(monkeypatch):
+    ours = PPO("MlpPolicy", "Pendulum-v1", learning_rate=0, **SMALL).learn(24)
+    gradients = []
+    for train in (PPO.train, stable_baselines3.PPO.train):
+        ours.set_random_seed(0)
+        train(ours)
+        gradients.append([each.grad.clone() for each in ours.policy.parameters()])
+    assert_alike(*gradients)
+    monkeypatch.setattr(ActorCriticPolicy, "evaluate_actions", lambda *_: None)
+    assert not ours._is_fused()
+
+
+def test_loose_shapes_and_small_integers_are_taken_as_sb3_takes_them():
+    class Columns(vec_env.VecEnvWrapper):
+        def reset(self):
+            return self.venv.reset()[:, None]
+
+        def step_async(self, actions):
+            self.venv.step_async(actions.astype(np.uint8))
+
+        def step_wait(self):
+            observations, *rest = self.venv.step_wait()
+            return observations[:, None], *rest
+
+    env = make_vec_env(
+        lambda: Sampled(spaces.Discrete(3), spaces.MultiDiscrete([3, 2], np.uint8)), 2
+    )
+    model = PPO("MlpPolicy", Columns(env), **SMALL).learn(48)
+    assert (model._is_fused(), model._n_updates) == (True, 2)
+
+
 class Own(ActorCriticPolicy):
     pass
 
@@ -231,12 +272,23 @@ def freeze(model):
         ("MultiBinary actions", {"env": Sampled(VECTOR, spaces.MultiBinary(2))}, None),
         ("frozen parameters, or hooks on them", {}, freeze),
         (
+            "replaced methods",
+            {},
+            lambda model: setattr(model.rollout_buffer, "add", model.rollout_buffer.add),
+        ),
+        (
+            "hooks on the optimiser",
+            {},
+            lambda model: model.policy.optimizer.register_step_post_hook(lambda *_: None),
+        ),
+        ("squashed actions", {}, lambda model: setattr(model.policy, "_squash_output", True)),
+        (
             "a network that was changed",
             {},
             lambda model: model.policy.mlp_extractor.policy_net.append(torch.nn.Dropout(0)),
         ),
         (
-            "hooks or replaced methods on the policy",
+            "hooks on the policy",
             {},
             lambda model: model.policy.action_net.register_forward_hook(lambda *_: None),
         ),

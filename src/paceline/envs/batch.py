@@ -1,6 +1,7 @@
 """Open a batch of environments."""
 
 import contextlib
+import os
 from typing import Any
 
 from gymnasium.vector import VectorEnv
@@ -41,7 +42,8 @@ def open_batch(source: EnvSource, indices: range, *, allow_vector: bool = True) 
         for index, env in zip(indices[1:], envs[1:], strict=False):
             require_alike(spaces, spaces_of(env), index)
         spec = getattr(envs[0].unwrapped, "spec", None)
-        info = EnvInfo(spaces, getattr(envs[0], "num_envs", 0), getattr(spec, "id", None))
+        cores = frozenset((os.getpid(), id(core_of(env))) for env in envs)
+        info = EnvInfo(spaces, getattr(envs[0], "num_envs", 0), getattr(spec, "id", None), cores)
         batch: EnvBatch
         if not isinstance(envs[-1], VectorEnv):
             batch = SingleBatch(envs, info._replace(n_envs=len(envs)), indices, source.label, owned)

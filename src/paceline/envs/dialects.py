@@ -47,6 +47,8 @@ def adapt(env: Any) -> AnyEnv:
 def core_of(env: AnyEnv) -> object:
     """The user's own object, beneath every wrapper and adapter."""
     core = env.unwrapped
+    if isinstance(core, Sb3VecEnv):
+        return core.venv
     return getattr(core.env, "unwrapped", core.env) if isinstance(core, OldGym | DmEnv) else core
 
 

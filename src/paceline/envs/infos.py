@@ -1,5 +1,6 @@
 """What the trainer takes from `info`: the user's own numbers, and whether an episode succeeded."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -21,8 +22,10 @@ class Sums:
     def add(self, info: Mapping[str, Any]) -> None:
         for key in self.totals:
             if (value := info.get(key)) is not None:
-                self.totals[key] += value if type(value) is float else _number(key, value)
-                self.counts[key] += 1
+                number = value if type(value) is float else _number(key, value)
+                if not math.isnan(number):
+                    self.totals[key] += number
+                    self.counts[key] += 1
 
     def hearing(self, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """An environment's `step` that also adds its `info`."""
@@ -46,7 +49,7 @@ def _number(key: str, value: Any) -> float:
 
 
 def means(sums: Sequence[Sums]) -> dict[str, float | None]:
-    """Over the steps that had the key. None if none did."""
+    """Over the steps that had a number there. None if none did."""
     counts = {
         key: sum(each.counts[key] for each in sums) for key in (sums[0].counts if sums else ())
     }

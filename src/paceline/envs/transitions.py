@@ -116,6 +116,8 @@ class EnvInfo(NamedTuple):
     spaces: Spaces
     n_envs: int
     registered_id: str | None
+    cores: frozenset[tuple[int, int]]
+    """The process and the `id` of each object beneath the wrappers."""
 
 
 class EnvBatch(Protocol):

@@ -6,6 +6,7 @@ from paceline.timing.sections import duration, rate
 
 _SMALL = 0.4
 """A network is small if no more than this share of its time is arithmetic."""
+_DROP_IN = "from paceline.sb3 import PPO  # In place of stable_baselines3's."
 _PACELINE = 'from paceline import PPO\n\nPPO(env_id, recipe="sb3").learn(steps)'
 
 
@@ -33,7 +34,9 @@ def framework_overhead(view: View) -> Finding | None:
     if cost_s < max(env_s, view.working_s / 3) or env_s <= 0:
         return None
     fix = "Make fewer calls, on more at a time: more environments in a vector, and larger "
-    fix += "minibatches. For PPO, paceline's fused learner has no such overhead."
+    fix += "minibatches. For PPO, paceline's own trainer has no such overhead."
+    has_drop_in = any("paceline.sb3" in each.libraries for each in view.account.processes)
+    is_plain_sb3 = view.library == "stable_baselines3" and not has_drop_in
     return Finding(
         id="framework-overhead",
         measured=f"Networks of {networks.parameters:,} parameters spend "
@@ -42,7 +45,7 @@ def framework_overhead(view: View) -> Finding | None:
         cost_s=cost_s,
         where=view.where(_is_library),
         fix=fix,
-        code=_PACELINE,
+        code=_DROP_IN if is_plain_sb3 else _PACELINE,
     )
 
 

@@ -8,7 +8,7 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from paceline.ppo.storage import read_saved, write_saved
 from paceline.ppo.streams import Purpose, stream
 from paceline.runs.folder import RunFolder, as_path
 from paceline.runs.status import is_running
+from paceline.settings.references import is_not_repeatable
 from paceline.settings.request import Request
 from paceline.settings.schema import FIELDS, Settings, parse_settings, to_plain
 from paceline.settings.values import boolean, count, optional, parse
@@ -46,6 +47,12 @@ class Result:
     """The mean raw return of the last 100 episodes, or None if none has finished."""
     profile: Account = dataclasses.field(repr=False)
     """The time account."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            hint = " learn returns a result, not the agent as in SB3." * hasattr(PPO, name)
+            raise AttributeError(f"A Result has no {name!r}.{hint}")
 
 
 class PPO:
@@ -237,8 +244,8 @@ class PPO:
         """Play whole episodes, and return their `mean_return`, `std_return` and `episodes`.
 
         Args:
-            env: By default a new copy of the agent's own. For a loaded policy, that imports
-                what the file names.
+            env: By default `eval_env`, or else a new copy of the agent's own. For a loaded
+                policy, that imports what the file names.
             stochastic: Sample actions instead of taking the likeliest.
             seed: Seeds the environment, and the sampling.
             video: An .mp4 or .gif file to film the episodes into.
@@ -248,6 +255,8 @@ class PPO:
         session = self._session
         if unknown := set(settings) - {"env_kwargs", "max_episode_steps"}:
             raise InputError(f"evaluate has no argument {brief(min(unknown))}.")
+        if env is None and not is_not_repeatable(session.setup.settings.eval_env):
+            env = session.setup.settings.eval_env
         source, chosen = session.source_for(env, parse_settings(settings))
         if source.is_instance and source.env is session.setup.source.env:
             if self._is_learning:

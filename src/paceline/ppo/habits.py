@@ -1,6 +1,7 @@
 """Turn calls that were written for SB3 into directions, before Python refuses them its own way."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -9,7 +10,7 @@ from paceline.settings.habits import habit, refuse_arguments
 from paceline.settings.schema import FIELDS
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
-_POLICIES = ("MlpPolicy", "CnnPolicy", "MultiInputPolicy", "MlpLstmPolicy", "CnnLstmPolicy")
+_POLICY = re.compile("(Mlp|Cnn|MultiInput)(Lstm)?Policy")
 
 
 def _is_a(value: Any, class_name: str) -> bool:
@@ -31,7 +32,7 @@ def checked_by(check: Callable[..., None]) -> Callable[[_Method], _Method]:
 
 
 def check_constructor(first: Any = None, /, *rest: Any, **given: Any) -> None:
-    is_named = isinstance(first, str) and first in _POLICIES
+    is_named = isinstance(first, str) and bool(_POLICY.fullmatch(first))
     if is_named or _is_a(first, "stable_baselines3.BasePolicy"):
         env = rest[0] if rest else given.get("env")
         shown = brief(env) if isinstance(env, str) else "env"
@@ -45,12 +46,16 @@ def check_learn(*args: Any, **given: Any) -> None:
     refuse_arguments(given)
     for name in given.keys() & FIELDS:
         raise InputError(f"{name} is a setting. Pass it to PPO: PPO(env, {name}=...).")
-    callbacks = [*args[1:], given.get("callback")]
-    for each in [
-        one for some in callbacks for one in (some if isinstance(some, list | tuple) else [some])
-    ]:
-        if _is_a(each, "stable_baselines3.BaseCallback"):
-            raise habit(f"callback={type(each).__name__}(...)", _callback_replacement(each))
+    _check_callback([*args[1:], given.get("callback")])
+
+
+def _check_callback(callback: Any) -> None:
+    is_list = _is_a(callback, "stable_baselines3.CallbackList")
+    inside = getattr(callback, "callbacks", ()) if is_list else callback
+    for each in inside if isinstance(inside, list | tuple) else ():
+        _check_callback(each)
+    if _is_a(callback, "stable_baselines3.BaseCallback"):
+        raise habit(f"callback={type(callback).__name__}(...)", _callback_replacement(callback))
 
 
 def _callback_replacement(callback: Any) -> str:

@@ -20,7 +20,7 @@ from paceline.runs.metrics import read_rows
 from paceline.runs.status import Presence, Watch
 from paceline.settings.request import DEFAULT_STEPS
 from paceline.settings.schedules import Rates, schedule_of
-from paceline.timing.account import mark_timeline
+from paceline.timing.account import Account, mark_timeline
 
 if TYPE_CHECKING:
     from paceline.ppo.loop import Iteration
@@ -80,6 +80,10 @@ def _claim(session: Session, folder: RunFolder, resume: bool) -> None:
             f"Cannot resume the run: {folder.checkpoint} is missing. To train its policy further, "
             "use PPO.load(path, env=...) and a new folder."
         )
+
+
+def _times(account: Account) -> dict[str, Any]:
+    return {"wall_s": account.wall_s, "steps_per_s": account.steps_per_s}
 
 
 class _Run:
@@ -148,12 +152,12 @@ class _Run:
         session.state, account = state, session.recorder.account
         mark_timeline(account)
         session.recorder.measure()
-        metrics |= {"wall_s": account.wall_s, "steps_per_s": account.steps_per_s}
+        metrics |= _times(account)
         self._unheard = [key for key in self._unheard if metrics[f"info/{key}"] is None]
         own = dict(metrics)
         try:
             self._interrupts.release()
-            own |= self._milestones.reach(self._pulse)
+            own |= self._milestones.reach(self._pulse) | _times(account)
             metrics |= own
             goes_on = self._on_iteration(metrics)
         finally:
@@ -163,7 +167,7 @@ class _Run:
         for mirror in self._mirrors:
             mirror.log(metrics | own)
         self._interrupts.release()
-        if journal is not None and journal.is_due:
+        if journal is not None and (journal.is_due or self._milestones.has_written):
             journal.save(session.saved(checkpoint=True))
         self._progress.advance(state.steps, state.episodes.mean_return)
         return goes_on

@@ -63,6 +63,6 @@ def advantages(
     """Generalised advantage estimates, none of which looks past a step in `ends`."""
     backwards: Doubles = (rewards + gamma * next_values - values)[::-1].copy()
     # Going back from step t, its estimate counts only if step t - 1 was no end.
-    keeps = np.where(np.roll(ends, 1, axis=0)[::-1], 0.0, gamma * gae_lambda)
+    keeps = np.where(np.roll(ends, 1, axis=0)[::-1], 0.0, float(gamma) * float(gae_lambda))
     scan(backwards, np.ascontiguousarray(keeps), np.zeros(rewards.shape[1]))
     return backwards[::-1]

@@ -108,7 +108,9 @@ class Session:
 
     def source_for(self, env: Any, given: dict[str, Any]) -> tuple[EnvSource, Settings]:
         """How to make `env` for this policy to play in. None is a copy of its own environment."""
-        request, own = Request(env, None, None, given), self.setup
+        own = self.setup
+        env = None if env is own.source.env else env
+        request = Request(env, None, None, given)
         chosen = request.loading(own.config(None), stored_name(request), False).settings()
         if env is None and "env_kwargs" not in given:
             chosen = dataclasses.replace(chosen, env_kwargs=own.settings.env_kwargs)

@@ -24,7 +24,8 @@ from paceline.timing.stats import Series
 _SAMPLES_A_SETTLING, _METER_S = 5, 0.25
 _LATE_S = 0.0005
 """A thread that wakes this late has had to wait for the GIL."""
-_LIBRARIES = ("stable_baselines3", "sbx", "torchrl", "torch", "jax", "paceline.ppo.loop")
+_LIBRARIES = ("stable_baselines3", "sbx", "torchrl", "torch", "jax")
+_OURS = {"paceline.ppo.loop": "paceline", "paceline.sb3": "paceline.sb3"}
 _GROWTH_BYTES = 20_000_000
 
 
@@ -212,7 +213,7 @@ class Tracker:
         now, ledgers = perf_counter(), list(self._ledgers.values())
         process = copy.copy(self._process)
         process.memory, process.networks = process.memory[:], self._sampler.spotter.networks
-        process.libraries = [name.partition(".")[0] for name in _LIBRARIES if name in sys.modules]
+        process.libraries = [_OURS.get(n, n) for n in (*_LIBRARIES, *_OURS) if n in sys.modules]
         process.is_rendering_for_human = any(e.track.is_rendering_for_human for e in ledgers)
         account = Account(self.steps, [self._main.lane(now)], self._timeline.timeline[:])
         account.minibatches = copy.deepcopy(max((e.updates for e in ledgers), key=_length))

@@ -71,7 +71,7 @@ class Run:
 
 def is_users(metric: str) -> bool:
     """Whether it came from the environment's `info`."""
-    return metric.startswith("info/") or metric == "success_rate"
+    return metric.startswith("info/") or metric.endswith("success_rate")
 
 
 def _number(value: Any) -> float | None:

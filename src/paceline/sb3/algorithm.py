@@ -55,6 +55,7 @@ class PPO(stable_baselines3.PPO):
         if not self._is_fused() or n_rollout_steps != rollout_buffer.buffer_size:
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
         self.policy.set_training_mode(False)
+        vars(self.policy.action_dist)["distribution"] = None  # Acting will not keep it current.
         rollout_buffer.reset()
         callback.on_rollout_start()
         return Collection(self, env, rollout_buffer, n_rollout_steps).run(callback)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from paceline.base.errors import NonFiniteError
 from paceline.envs.layout import describe_spaces
@@ -35,6 +36,13 @@ def say(message: str) -> None:
     print(f"paceline: {message}", file=sys.stderr, flush=True)
 
 
+def shaped(observations: Any, space: Any, *batch: int) -> Any:
+    """In the space's own shapes. SB3 takes any with the right number of elements."""
+    if isinstance(space, spaces.Dict):
+        return {key: shaped(observations[key], each, *batch) for key, each in space.items()}
+    return np.asarray(observations).reshape((*batch, *space.shape))
+
+
 class Bridge:
     """For a model that `support.obstacle` has nothing against."""
 
@@ -51,7 +59,7 @@ class Bridge:
             for index, layer in enumerate(layers):
                 self.parameters |= dict(layer.named_parameters(f"{network}.{index}"))
         pi, vf = (
-            (self.plan.observations.size, *(e.out_features for e in each))
+            (self.plan.observations.size, *(int(e.out_features) for e in each))
             for each in networks.values()
         )
         activation = ACTIVATIONS[policy.activation_fn]
@@ -88,7 +96,7 @@ class Bridge:
         threads = min(threads, torch.get_num_threads())
         return FusedLearner(self._architecture, self._weights(), adam, settings, threads)
 
-    def keep(self, result: Update) -> None:
+    def keep(self, result: Update, gradient: Weights) -> None:
         """Write an update into the policy and its optimiser, in place."""
         for views, values in zip(
             (self._weights(), *map(self._moments, _MOMENTS)),
@@ -97,6 +105,8 @@ class Bridge:
         ):
             for name, view in views.items():
                 view[...] = values[name]
+        for name, parameter in self.parameters.items():
+            parameter.grad = torch.from_numpy(gradient[name])
         for state in self._model.policy.optimizer.state.values():
             if state:
                 state["step"] = torch.tensor(float(result.adam.steps))

@@ -12,7 +12,7 @@ from paceline.envs.transitions import Transitions
 from paceline.ppo.fused.actor import FusedActor
 from paceline.ppo.protocols import Rollout
 from paceline.ppo.returns import advantages
-from paceline.sb3.bridge import Bridge, DivergedError
+from paceline.sb3.bridge import Bridge, DivergedError, shaped
 
 
 class Collection:
@@ -28,18 +28,22 @@ class Collection:
         self._rollout = Rollout(transitions, noise.numpy(), buffer.log_probs)
         self._controls = np.zeros(shape[1:])
         self._tensors = list(self._bridge.parameters.values())
+        self._log_std = self._bridge.policy().weights["log_std"]
         self._take_weights()
 
+    def _stamp(self) -> tuple[list[int], bytes]:
+        """PyTorch does not count writes through `.data`, which is how `log_std` is often set."""
+        return [each._version for each in self._tensors], self._log_std.tobytes()
+
     def _take_weights(self) -> None:
-        self._versions = [each._version for each in self._tensors]
+        self._taken = self._stamp()
         self._act = FusedActor().bind(self._bridge.policy(), self._rollout, self._controls)
         self._values = self._bridge.learner(with_adam=False).values
 
     def run(self, callback: Any) -> bool:
         model, buffer, n_envs = self._model, self._buffer, self._env.num_envs
         inputs = self._rollout.transitions.observations
-        write = self._plan.observations.writer(self._rollout.transitions.observed)
-        read_actions, store = self._action_reader(), self._observation_storer()
+        read_actions, write = self._action_reader(), self._observation_writer()
         is_heard = type(callback) is not ConvertCallback or callback.callback is not None
         known = {"self": model, "env": self._env, "callback": callback, "rollout_buffer": buffer}
         known["n_rollout_steps"] = self._rows
@@ -58,12 +62,11 @@ class Collection:
                 callback.update_locals(known)
                 if not callback.on_step():
                     return False
-                if self._versions != [each._version for each in self._tensors]:
+                if self._taken != self._stamp():
                     self._take_weights()  # A callback has set new ones.
             model._update_info_buffer(infos, dones)
             for index in dones.nonzero()[0]:
                 self._bootstrap(rewards, infos[index], index)
-            store(row, model._last_obs)
             buffer.actions[row], buffer.rewards[row] = actions.reshape(n_envs, -1), rewards
             buffer.episode_starts[row], buffer.pos = model._last_episode_starts, row + 1
             model._last_obs, model._last_episode_starts = new_obs, dones
@@ -77,24 +80,31 @@ class Collection:
         """The sampled actions and those for the environment, as SB3 types and shapes them."""
         space, controls = self._model.action_space, self._controls
         shape = (len(controls), *space.shape)
-        shaped = controls.reshape(shape)
+        chosen = controls.reshape(shape)
         if not isinstance(space, spaces.Box):
-            return lambda _: (shaped.astype(np.int64),) * 2
+            return lambda _: (chosen.astype(np.int64),) * 2
         drawn = self._rollout.actions.reshape(self._rows, *shape)
         dtype = np.result_type(np.float32, space.dtype)
-        return lambda row: (drawn[row], shaped.astype(dtype))
+        return lambda row: (drawn[row], chosen.astype(dtype))
 
-    def _observation_storer(self) -> Callable[[int, Any], None]:
-        stored, space = self._buffer.observations, self._model.observation_space
-        if not isinstance(stored, dict):
-            return stored.reshape(*stored.shape[:2], *space.shape).__setitem__  # type: ignore[no-any-return]
-        views = {k: each.reshape(*each.shape[:2], *space[k].shape) for k, each in stored.items()}
+    def _observation_writer(self) -> Callable[[int, Any], None]:
+        """Into the actor's inputs, and SB3's buffer."""
+        space, n_envs = self._model.observation_space, self._env.num_envs
+        write = self._plan.observations.writer(self._rollout.transitions.observed)
+        stored = shaped(self._buffer.observations, space, self._rows, n_envs)
 
-        def store(row: int, observations: Any) -> None:
-            for key, view in views.items():
-                view[row] = observations[key]
+        def write_both(row: int, observations: Any) -> None:
+            observations = shaped(observations, space, n_envs)
+            write(row, observations)
+            if row == self._rows:
+                return
+            if isinstance(stored, dict):
+                for key, view in stored.items():
+                    view[row] = observations[key]
+            else:
+                stored[row] = observations
 
-        return store
+        return write_both
 
     def _tensors_of(self, row: int) -> dict[str, Any]:
         """What SB3's forward pass leaves in its locals."""
@@ -112,7 +122,7 @@ class Collection:
     def _bootstrap(self, rewards: Any, info: dict[str, Any], index: int) -> None:
         final = info.get("terminal_observation")
         if final is not None and info.get("TimeLimit.truncated", False):
-            inputs = self._plan.observations.flatten(_shaped(final, self._model.observation_space))
+            inputs = self._plan.observations.flatten(shaped(final, self._model.observation_space))
             rewards[index] += self._model.gamma * self._values(inputs.vectors[None])[0]
 
     def _finish(self, dones: Any, has_values: bool) -> torch.Tensor:
@@ -137,10 +147,3 @@ class Collection:
         return DivergedError(
             f"In environment {env}, at step {self._model.num_timesteps:,}: {problem}."
         )
-
-
-def _shaped(observation: Any, space: Any) -> Any:
-    """A final observation comes as the environment gave it, which SB3 reads leniently."""
-    if isinstance(space, spaces.Dict):
-        return {key: _shaped(observation[key], each) for key, each in space.items()}
-    return np.reshape(observation, space.shape)

@@ -4,14 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from stable_baselines3.common.utils import explained_variance
 
 from paceline.base.errors import NonFiniteError
 from paceline.envs.transitions import Plan
 from paceline.ppo.protocols import Batch, Update
-from paceline.sb3.bridge import Bridge, DivergedError
+from paceline.sb3.bridge import Bridge, DivergedError, shaped
 from paceline.settings.schedules import Rates
+
+_TARGETS = ("returns", "values", "advantages", "log_probs")
 
 
 def train(model: Any) -> None:
@@ -26,33 +27,30 @@ def train(model: Any) -> None:
     )
     batch = _batch(model.rollout_buffer, model.observation_space, bridge.plan)
     shuffler: Any = np.random  # SB3 seeds NumPy's global generator, and draws its minibatches so.
+    learner = bridge.learner(with_adam=True)
     try:
-        result = bridge.learner(with_adam=True).update(batch, rates, shuffler, lambda _: math.inf)
+        result = learner.update(batch, rates, shuffler, lambda _: math.inf)
     except NonFiniteError as error:
         raise DivergedError(
             f"Training diverged at step {model.num_timesteps:,}: {error}."
         ) from None
-    bridge.keep(result)
+    bridge.keep(result, learner.gradient())
     _log(model, batch, rates, result)
 
 
 def _batch(buffer: Any, space: Any, plan: Plan) -> Batch:
     size = buffer.buffer_size * buffer.n_envs
 
-    def flat(array: Any, *shape: int) -> Any:
-        """In SB3's order. If a callback has drawn from the buffer, it is in that order already."""
-        return (array if buffer.generator_ready else array.swapaxes(0, 1)).reshape(size, *shape)
-
-    if isinstance(space, spaces.Dict):
-        seen = {
-            key: flat(buffer.observations[key], *each.shape or ()) for key, each in space.items()
-        }
-    else:
-        seen = flat(buffer.observations, *space.shape)
-    inputs, pixels = plan.observations.flatten(seen, (size,))
-    targets = (buffer.returns, buffer.values, buffer.advantages, buffer.log_probs)
-    returns, values, advantages, log_probs = map(flat, targets)
-    actions = flat(buffer.actions, plan.actions.size).astype(np.float32)
+    if not buffer.generator_ready:  # As SB3 leaves it, once it has drawn a minibatch.
+        flat, seen = buffer.swap_and_flatten, buffer.observations
+        is_dict = isinstance(seen, dict)
+        buffer.observations = {key: flat(seen[key]) for key in seen} if is_dict else flat(seen)
+        for name in ("actions", *_TARGETS):
+            setattr(buffer, name, flat(getattr(buffer, name)))
+        buffer.generator_ready = True
+    inputs, pixels = plan.observations.flatten(shaped(buffer.observations, space, size), (size,))
+    returns, values, advantages, log_probs = (getattr(buffer, name).ravel() for name in _TARGETS)
+    actions = buffer.actions.astype(np.float32)
     masks = np.ones((size, plan.actions.n_logits), bool)
     no_memory = np.zeros((size, 0), np.float32), np.zeros(0, np.int64)
     return Batch(inputs, returns, values, advantages, log_probs, actions, masks, pixels, *no_memory)

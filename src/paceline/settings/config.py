@@ -81,6 +81,8 @@ def _interpret(data: dict[Any, Any]) -> Config:
     is_record = "format_version" in given
     for name in _RECORD_ONLY:
         given.pop(name, None)
+    if "total_timesteps" in given:
+        raise InputError("There is no setting 'total_timesteps'. Did you mean 'steps'?")
     env, steps, recipe = (given.pop(name, None) for name in ("env", "steps", "recipe"))
     if not isinstance(env, str | None):
         raise InputError(f"env={brief(env)} is not valid: it must be an environment's name.")

@@ -14,7 +14,9 @@ _REPLACED = {
     "verbose": "Leave it out. learn(progress=False) is silent",
     "tensorboard_log": "Use learn(out={}, tensorboard=True)",
     "stats_window_size": "Leave it out: means are of the last 100 episodes",
-    "total_timesteps": "Use steps={}",
+    "total_timesteps": "Use learn({})",
+    "eval_freq": "Use PPO(env, eval_every={} * n_envs)",
+    "n_eval_episodes": "Use PPO(env, eval_episodes={})",
     "progress_bar": "Use learn(progress={})",
     "log_interval": "Leave it out: every iteration is logged",
     "tb_log_name": "Use learn(out={}, tensorboard=True)",
@@ -41,16 +43,27 @@ def refuse_arguments(given: Mapping[str, Any]) -> None:
 
 def _flattened(policy_kwargs: Any) -> str:
     given = policy_kwargs if isinstance(policy_kwargs, Mapping) else {}
-    known = [_setting(name, value) for name, value in given.items() if name in _IN_POLICY_KWARGS]
-    others = [str(name) for name in given if name not in _IN_POLICY_KWARGS]
+    settings = {name: _setting(name, value) for name, value in given.items()}
+    known = list(filter(None, settings.values()))
+    others = [f"{name}={_text(given[name])}" for name in given if settings[name] is None]
     lacking = f"; there is no setting for {', '.join(others)}" * bool(others)
     return (f"Use PPO(env, {', '.join(known)})" if known else "Leave it out") + lacking
 
 
-def _setting(name: str, value: Any) -> str:
-    text = getattr(value, "__name__", None) or repr(value)[:200]
+def _setting(name: str, value: Any) -> str | None:
     if name == "activation_fn":
-        text = repr(text.lower())
+        value = _text(value).lower()
     elif name == "share_features_extractor":
-        text = repr("encoder" if value else "none")
-    return f"{_IN_POLICY_KWARGS[name]}={text}"
+        value = "encoder" if value else "none"
+    elif name == "net_arch" and isinstance(value, list) and value and isinstance(value[-1], dict):
+        value = {key: [*value[:-1], *value[-1].get(key, ())] for key in ("pi", "vf")}  # SB3 1's.
+    is_ours = name != "activation_fn" or value in ("tanh", "relu", "silu")
+    return (
+        f"{_IN_POLICY_KWARGS[name]}={_text(value)}"
+        if name in _IN_POLICY_KWARGS and is_ours
+        else None
+    )
+
+
+def _text(value: Any) -> str:
+    return getattr(value, "__name__", None) or repr(value)[:200]

@@ -123,7 +123,7 @@ class Settings:
         "Press FIRE when a game starts.")
 
     eval_every: int | None = _setting(None, optional(count()), _WATCHING,
-        "Evaluate every so many steps and at the end, and keep the best policy.")
+        "Evaluate every so many steps and at the end of the budget, and keep the best policy.")
     eval_episodes: int = _setting(10, count(), _WATCHING,
         "The episodes of each evaluation.")
     eval_env: Any = _setting(None, structures.environment, _WATCHING,
@@ -177,6 +177,10 @@ def default_text(name: str) -> str:
 def parse_settings(given: Mapping[str, Any], also_known: tuple[str, ...] = ()) -> dict[str, Any]:
     """Check each name and value. `also_known` are the caller's own keys, for suggestions."""
     refuse_arguments(given)
+    if "steps" in given:
+        raise InputError(
+            f"steps is not a setting. Pass it to learn: learn({brief(given['steps'])})."
+        )
     for name in given:
         if name not in FIELDS:
             nearest = did_you_mean(FALSE_FRIENDS.get(name, name), [*FIELDS, *also_known])

@@ -52,6 +52,7 @@ class FusedLearner:
             self._put(update.FIRST_MOMENT, adam.first_moments)
             self._put(update.SECOND_MOMENT, adam.second_moments)
             self._controls[loss.ADAM_STEPS] = adam.steps
+        self._latest: tuple[Floats, NDArray[np.int64]]
         self._heads = np.array(architecture.heads, np.int64)
         n_targets = loss.ACTIONS - loss.RETURN + len(architecture.heads) + architecture.actor[-1]
         self._n_columns = architecture.actor[0] + n_targets
@@ -106,7 +107,8 @@ class FusedLearner:
                 losses = np.zeros((math.ceil(size / batch_size), loss.N_LOSSES))
                 start = perf_counter()
                 for index, row in enumerate(losses):
-                    status = step(order[index * batch_size : (index + 1) * batch_size], row)
+                    picks = order[index * batch_size : (index + 1) * batch_size]
+                    status = step(picks, row)
                     end = perf_counter()
                     durations.append(end - start)
                     start = end
@@ -117,6 +119,7 @@ class FusedLearner:
                 epochs.append(losses[: index + 1, _COLUMNS])
         if status == update.NOT_FINITE:
             require_finite(epochs[-1])
+        self._latest = samples, picks
         moments = (self._get(update.FIRST_MOMENT), self._get(update.SECOND_MOMENT))
         return Update(
             self._get(update.PARAMETERS),
@@ -125,6 +128,19 @@ class FusedLearner:
             last_losses(epochs),
             durations,
         )
+
+    def gradient(self) -> Weights:
+        """The clipped gradient on the latest minibatch, at the weights of now."""
+        (samples, picks), losses = self._latest, np.zeros(loss.N_LOSSES)
+        self._store[update.GRADIENT] = 0
+        both = update.ACTOR_GRADIENT | update.CRITIC_GRADIENT
+        update.train_minibatch(both, *self._arrays(samples), picks, losses)
+        norm = math.sqrt(losses[loss.ACTOR_SQUARES] + losses[loss.CRITIC_SQUARES])
+        self._store[update.GRADIENT] *= min(1.0, self._settings.max_grad_norm / (norm + 1e-6))
+        return self._get(update.GRADIENT)
+
+    def _arrays(self, samples: Floats) -> tuple[Any, ...]:
+        return (*self._actor, *self._critic, self._store, self._heads, samples, self._controls)
 
     def _set_controls(self, rates: Rates) -> None:
         settings, controls = self._settings, self._controls
@@ -145,7 +161,7 @@ class FusedLearner:
     def _stepping(self, samples: Floats) -> Iterator[Step]:
         """Yield `step(picks, losses)`, which trains on one minibatch."""
         train = update.train_minibatch.unchecked()
-        arrays = (*self._actor, *self._critic, self._store, self._heads, samples, self._controls)
+        arrays = self._arrays(samples)
         if self._threads == 1:
             yield functools.partial(train, update.EVERYTHING, *arrays)
             return

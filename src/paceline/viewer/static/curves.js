@@ -6,7 +6,7 @@ import { arrange, h, refill, section, swatch } from "./dom.js";
 import { compact, duration, roundStep } from "./format.js";
 
 const FIRST = ["mean_return", "steps_per_s", "mean_length", "eval_mean_return", "success_rate"];
-const isAskedFor = (name) => FIRST.includes(name) || name.startsWith("info/");
+const isAskedFor = (name) => FIRST.includes(name) || /^info\/|success_rate$/.test(name);
 const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const clockStep = (size) =>
   size <= 10

@@ -1,5 +1,6 @@
 """A rollout with fused acting, into SB3's buffer and past SB3's callbacks."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,8 @@ from paceline.ppo.fused.actor import FusedActor
 from paceline.ppo.protocols import Rollout
 from paceline.ppo.returns import advantages
 from paceline.sb3.bridge import Bridge, DivergedError, shaped
+
+_VERSION = operator.attrgetter("_version")
 
 
 class Collection:
@@ -33,42 +36,50 @@ class Collection:
 
     def _stamp(self) -> tuple[list[int], bytes]:
         """PyTorch does not count writes through `.data`, which is how `log_std` is often set."""
-        return [each._version for each in self._tensors], self._log_std.tobytes()
+        return list(map(_VERSION, self._tensors)), self._log_std.tobytes()
 
     def _take_weights(self) -> None:
-        self._taken = self._stamp()
+        self._taken, critic = self._stamp(), self._bridge.learner(with_adam=False)
         self._act = FusedActor().bind(self._bridge.policy(), self._rollout, self._controls)
-        self._values = self._bridge.learner(with_adam=False).values
+        self._values = critic.values
+        self._value = critic.valuing(self._rollout.transitions.observations, self._buffer.values)
 
     def run(self, callback: Any) -> bool:
         model, buffer, n_envs = self._model, self._buffer, self._env.num_envs
-        inputs = self._rollout.transitions.observations
-        read_actions, write = self._action_reader(), self._observation_writer()
+        inputs, write = self._rollout.transitions.observations, self._observation_writer()
+        read_actions = self._action_reader()
+        stored_actions = buffer.actions.reshape(self._rows, n_envs, *model.action_space.shape)
         is_heard = type(callback) is not ConvertCallback or callback.callback is not None
+        values, log_probs, tensor_of = self._tensors_for_callbacks() if is_heard else ((), (), None)
         known = {"self": model, "env": self._env, "callback": callback, "rollout_buffer": buffer}
         known["n_rollout_steps"] = self._rows
+        buffer.episode_starts[0] = model._last_episode_starts
         for row in range(self._rows):
-            write(row, model._last_obs)
+            seen = model._last_obs
+            write(row, seen)
             if failed := self._act(row):
                 raise self._diverged(inputs[row, failed - 1], failed - 1)
             actions, clipped_actions = read_actions(row)
-            if is_heard:
-                known |= self._tensors_of(row)
+            if tensor_of:
+                self._value(row)
+                known["obs_tensor"] = tensor_of(row, seen)
             new_obs, rewards, dones, infos = self._env.step(clipped_actions)
             model.num_timesteps += n_envs
             if is_heard:
                 known.update(n_steps=row, actions=actions, clipped_actions=clipped_actions)
                 known.update(new_obs=new_obs, rewards=rewards, dones=dones, infos=infos)
+                known["values"], known["log_probs"] = values[row], log_probs[row]
                 callback.update_locals(known)
                 if not callback.on_step():
                     return False
                 if self._taken != self._stamp():
                     self._take_weights()  # A callback has set new ones.
             model._update_info_buffer(infos, dones)
-            for index in dones.nonzero()[0]:
-                self._bootstrap(rewards, infos[index], index)
-            buffer.actions[row], buffer.rewards[row] = actions.reshape(n_envs, -1), rewards
-            buffer.episode_starts[row], buffer.pos = model._last_episode_starts, row + 1
+            if any(dones.tolist()):
+                for index in dones.nonzero()[0]:
+                    self._bootstrap(rewards, infos[index], index)
+                buffer.episode_starts[row + 1 : row + 2] = dones
+            stored_actions[row], buffer.rewards[row], buffer.pos = actions, rewards, row + 1
             model._last_obs, model._last_episode_starts = new_obs, dones
         write(self._rows, new_obs)
         last_values = self._finish(dones, has_values=is_heard)
@@ -92,13 +103,15 @@ class Collection:
         space, n_envs = self._model.observation_space, self._env.num_envs
         write = self._plan.observations.writer(self._rollout.transitions.observed)
         stored = shaped(self._buffer.observations, space, self._rows, n_envs)
+        shape = None if isinstance(stored, dict) else stored.shape[1:]
 
         def write_both(row: int, observations: Any) -> None:
-            observations = shaped(observations, space, n_envs)
+            if getattr(observations, "shape", ()) != shape:
+                observations = shaped(observations, space, n_envs)
             write(row, observations)
             if row == self._rows:
                 return
-            if isinstance(stored, dict):
+            if shape is None:
                 for key, view in stored.items():
                     view[row] = observations[key]
             else:
@@ -106,18 +119,24 @@ class Collection:
 
         return write_both
 
-    def _tensors_of(self, row: int) -> dict[str, Any]:
-        """What SB3's forward pass leaves in its locals."""
-        buffer, seen = self._buffer, self._model._last_obs
-        buffer.values[row] = values = self._values(self._rollout.transitions.observations[row])
-        is_dict = isinstance(seen, dict)
-        return {
-            "values": torch.from_numpy(values[:, None]),
-            "log_probs": torch.from_numpy(buffer.log_probs[row]),
-            "obs_tensor": {k: torch.as_tensor(seen[k]) for k in seen}
-            if is_dict
-            else torch.as_tensor(seen),
-        }
+    def _tensors_for_callbacks(self) -> tuple[Any, Any, Callable[[int, Any], Any]]:
+        """What SB3's forward pass leaves in its locals: values, log-probabilities, observations.
+
+        They are views, made now, since between two steps PyTorch's code is out of the cache.
+        """
+        buffer, first = self._buffer, self._model._last_obs
+        values = torch.from_numpy(buffer.values[..., None]).unbind()
+        log_probs = torch.from_numpy(buffer.log_probs).unbind()
+        if isinstance(first, dict):
+            return values, log_probs, lambda _, seen: {k: torch.as_tensor(seen[k]) for k in seen}
+        copies = np.empty((self._rows, *np.shape(first)), np.asarray(first).dtype)
+        tensors = torch.from_numpy(copies).unbind()
+
+        def tensor_of(row: int, seen: Any) -> torch.Tensor:
+            copies[row] = seen
+            return tensors[row]
+
+        return values, log_probs, tensor_of
 
     def _bootstrap(self, rewards: Any, info: dict[str, Any], index: int) -> None:
         final = info.get("terminal_observation")

@@ -92,6 +92,19 @@ class FusedLearner:
         )
         return values
 
+    def valuing(self, inputs: Floats, values: Floats) -> Callable[[int], None]:
+        """`value(row)` fills that row of [T, N] `values` from [T, N, size] `inputs`, quickly."""
+        layers, work, _ = self._critic
+        flat = inputs.reshape(-1, inputs.shape[2])
+        picks, rows = (
+            list(np.arange(values.size, dtype=np.int64).reshape(values.shape)),
+            list(values),
+        )
+        predict = functools.partial(
+            update.predict_values.unchecked(), layers, work, self._store, flat
+        )
+        return lambda row: predict(picks[row], rows[row])
+
     def update(self, batch: Batch, rates: Rates, rng: np.random.Generator, pulse: Pulse) -> Update:
         size, batch_size = len(batch.inputs), self._settings.batch_size
         samples = np.empty((size, self._n_columns), np.float32)

@@ -152,6 +152,18 @@ def test_training_goes_on_when_a_node_dies_under_its_workers(nodes, drive):
     assert [row["steps"] for row in rows_in("run")] == [64, 128, 192, 256]
 
 
+def test_an_interrupted_suite_leaves_nothing_on_its_nodes(nodes, drive):
+    Path("mine.yaml").write_text(json.dumps({"envs": ["sim.py:Sim"], "steps": 10**9, "seeds": 1}))
+    driver = drive("bench", "mine.yaml", "--ray", nodes("add"))
+    wait_until(lambda: list(Path().glob("*.waits")) and list(Path().glob("runs/**/log.txt")))
+    copy = Path(next(Path().glob("*.waits")).read_text())
+    assert copy.exists()
+    driver.terminate()
+    assert driver.wait(60) == 130
+    wait_until(lambda: not copy.exists(), 20)
+    assert '"stopped"' in Path("runs/mine/sim.py-Sim/seed-1/status.json").read_text()
+
+
 def test_a_job_that_no_node_can_hold_is_refused(nodes, drive):
     driver = drive("bench", "classic", "--ray", nodes("add"), "--threads", 3)
     assert "can hold CartPole-v1, seed 3, which needs 3 CPUs" in driver.communicate(timeout=90)[1]

@@ -1,6 +1,7 @@
 """Running a suite on this machine."""
 
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -37,8 +38,9 @@ def test_runs_are_ordinary_and_are_skipped_or_added_to_but_never_mixed(cli):
     assert "Nothing to run. 2 had finished already." in cli("bench", "mine.yaml", "--threads", 2)[2]
     for arguments, message in (
         (["--steps", 128], "steps was 64 and is now 128"),
-        (["--gamma", 0.9], "gamma was 0.99 and is now 0.9"),
-        (["--recipe", "sb3"], "recipe was None and is now 'sb3'"),
+        (["--n-epochs", 3], "n_epochs was 2 and is now 3"),
+        (["--gamma", 0.9], "the variants a and b are alike"),
+        (["--recipe", "sb3"], "recipe was 'default-discrete' and is now 'sb3'"),
     ):
         code, _, errors = cli("bench", "mine.yaml", *arguments)
         assert (code, message in errors) == (2, True), errors
@@ -111,6 +113,36 @@ class Stalling(toys.Counter):
     folder = Path("runs/mine", run["path"])
     assert [row["steps"] for row in rows_in(folder)] == [32, 64, 96, 128]
     assert "from step 64" in (folder / "log.txt").read_text()
+
+
+def test_a_plan_follows_a_move_and_notes_an_edited_simulator(cli, monkeypatch):
+    Path("project").mkdir()
+    monkeypatch.chdir("project")
+    Path("sim.py").write_text("import toys\nclass Sim(toys.Counter): pass\n")
+    assert cli("bench", suite(["sim.py:Sim"]), "--seeds", 30, "--shard", "1/30")[0] == 0
+    Path("sim.py").write_text("import toys\nclass Sim(toys.Painter): pass\n")
+    monkeypatch.chdir(Path.cwd().rename(Path.cwd().with_name("moved")))
+    data = bench(suite(["sim.py:Sim"], seeds=2), progress=False).to_dict()
+    assert [run["state"] for run in data["runs"]] == ["finished"] * 2
+    assert (
+        "Changed environment: the file of sim.py:Sim was edited between its runs." in data["notes"]
+    )
+    assert not data["is_complete"]
+
+
+def test_settings_may_be_mended_for_runs_that_never_took_a_step():
+    assert (
+        bench(
+            suite(["toys:Counter"]), env_kwargs={"length": None}, n_steps=8, progress=False
+        ).failed
+        == []
+    )
+    shutil.copytree("runs/mine/toys-Counter", "runs/mine/CartPole-v1")
+    with pytest.raises(ValueError, match="env was 'toys:Counter' and is now 'CartPole-v1'"):
+        bench(suite(), env_kwargs={"length": None}, n_steps=8)
+    Path("runs/mine/toys-Counter/seed-1/metrics.jsonl").write_text("")
+    (run,) = bench(suite(["toys:Counter"]), progress=False).to_dict()["runs"]
+    assert (run["state"], run["mean_return"]) == ("finished", 5)
 
 
 def test_shards_fill_one_folder(spawn):

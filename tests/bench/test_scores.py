@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from paceline.bench.plan import Plan, record_plan
+from paceline.bench.joining import record_plan
+from paceline.bench.plan import Plan
 from paceline.bench.suite import read_suite
 from paceline.report import report
 from paceline.settings.config import Config, record_text

@@ -55,7 +55,7 @@ def bench_jobs(name):
 
 def test_a_dry_run_lists_the_chosen_runs_with_their_budgets(cli):
     _, output, _ = cli(
-        "bench", "atari", "--env", "pong, ale_py:ALE/Qbert-v5", "--seeds", 1, "--dry-run"
+        "bench", "atari", "--env", "pong-v5, ale_py:ALE/Qbert-v5", "--seeds", 1, "--dry-run"
     )
     assert [line.split()[:4] for line in output.splitlines()[1:3]] == [
         ["ALE/Pong-v5,", "seed", "1", "10,000,000"],
@@ -89,6 +89,8 @@ def test_a_file_as_people_save_it(encoding):
     )
     assert suite.variants["slow"].settings["learning_rate"] == 1e-4
     assert (suite.variants["slow"].recipe, suite.variants["schnell ü"].recipe) == ("classic", "sb3")
+    Path("my suite.yml").rename("classic.yaml")
+    assert read_suite("classic.yaml").name == "my-classic"
     assert [each.published for each in suite.envs.values()] == [100, -86.36]
 
 
@@ -110,7 +112,9 @@ def test_a_file_as_people_save_it(encoding):
         (["classic", "--shard", "0/0"], "it must be I/N"),
         (["classic", "--noop-max", "3"], "a setting of Atari games"),
         (["classic", "--lr-schedule", "nowhere:f"], "no module 'nowhere'"),
-        (["classic", "--ray", "somewhere"], "HOST:PORT"),
+        (["classic", "--workers", "8"], "needs an environment for each"),
+        (["classic", "--device", "cuda:99"], "is not available"),
+        (["classic", "--dry-run", "--ray", "somewhere"], "HOST:PORT"),
         (["classic", "--ray", "ray://127.0.0.1:1"], "Ray Client"),
         (["classic", "--wandb-project", "team/project"], "WANDB_ENTITY"),
     ],

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from paceline.bench.plan import Job
+from paceline.bench.job import Job
 from paceline.bench.process import JobProcess, Order, Outcome
 from paceline.envs.make import EnvSource
 from paceline.ppo.ray.cluster import Needs
@@ -11,6 +11,9 @@ from paceline.timing.system import usable_cores
 
 
 class Running(Protocol):
+    news: list[str]
+    """Warnings for the user, which the caller takes out."""
+
     def poll(self) -> Outcome | None:
         """How it went, once it is over."""
 
@@ -22,8 +25,11 @@ class Running(Protocol):
 
 
 class Place(Protocol):
+    has_a_queue: bool
+    """Whether runs may be started beyond its room, and then wait for their turn."""
+
     def room_for(self, job: Job) -> int:
-        """How many such runs fit at once. Raises if none does."""
+        """How many such runs fit at once, as things stand."""
 
     def start(self, order: Order, folder: Path) -> Running: ...
 
@@ -37,7 +43,13 @@ def needs_of(job: Job, has_gpus: bool) -> Needs:
     return Needs(threads + workers if settings.overlap else max(threads, workers), int(takes_gpu))
 
 
+def no_node_for(job: Job) -> str:
+    return f"No node of the Ray cluster can hold {job}, which needs {needs_of(job, False)}."
+
+
 class Here:
+    has_a_queue = False
+
     def room_for(self, job: Job) -> int:
         return max(1, usable_cores() // needs_of(job, has_gpus=False).cpus)
 

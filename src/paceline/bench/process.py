@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import os
+import pickle
 import signal
 import sys
 import time
@@ -11,11 +12,9 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from paceline.base.errors import PacelineError
 from paceline.base.files import writing
-from paceline.bench.plan import Job
+from paceline.bench.job import Job
 from paceline.ppo.agent import PPO
 from paceline.ppo.mirrors import Mirrors
 from paceline.ppo.workers.child import Child, GoneError
@@ -42,19 +41,22 @@ class Outcome(NamedTuple):
     state: str
     """`finished`, `stopped`, `failed`, or `busy` if another process has the run."""
     cause: str | None = None
-    warnings: tuple[str, ...] = ()
 
 
 class JobProcess:
     def __init__(self, order: Order, folder: Path) -> None:
         self._child = Child(_train, order, folder)
         self._outcome: Outcome | None = None
+        self.news: list[str] = []
 
     def poll(self) -> Outcome | None:
         """How it went, once it is over."""
         try:
             while data := self._child.receive():
-                self._outcome = msgspec.json.decode(data, type=Outcome)
+                if isinstance(message := pickle.loads(data), Outcome):
+                    self._outcome = message
+                else:
+                    self.news.append(message)
         except GoneError as error:
             self._outcome = self._outcome or Outcome("failed", f"Its process {error}.")
         return self._outcome
@@ -69,18 +71,23 @@ class JobProcess:
 
 def _train(connection: Any, lifeline: Any, order: Order, folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-    heard: dict[str, None] = {}
+    heard: set[str] = set()
+
+    def tell(message: Outcome | str) -> None:
+        with contextlib.suppress(OSError):  # The suite's process has stopped listening.
+            connection.send_bytes(pickle.dumps(message))
 
     def show(message: Warning | str, category: type, *_: Any, **__: Any) -> None:
         print(f"Warning: {message}", file=sys.stderr)
-        if category is UserWarning and len(heard) < _MAX_WARNINGS:
-            heard[cause_of(PacelineError(message))] = None
+        text = cause_of(PacelineError(message))
+        if category is UserWarning and len(heard) < _MAX_WARNINGS and text not in heard:
+            heard.add(text)
+            tell(text)
 
     warnings.showwarning = show
     with Lifeline(lifeline).guarding():
-        outcome = _attempt(order, folder)._replace(warnings=tuple(heard))
-    with contextlib.suppress(OSError):  # The suite's process has stopped listening.
-        connection.send_bytes(msgspec.json.encode(outcome))
+        outcome = _attempt(order, folder)
+    tell(outcome)
 
 
 def _attempt(order: Order, folder: Path) -> Outcome:

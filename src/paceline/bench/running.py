@@ -8,25 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from paceline.base.errors import InputError, brief
+from paceline.bench.checks import check, kinds_of, source_digests
 from paceline.bench.display import Display, suite_display
-from paceline.bench.places import Here, Place
-from paceline.bench.plan import Job, Plan, record_plan, whole_plan
+from paceline.bench.job import Job
+from paceline.bench.joining import record_plan, whole_plan
+from paceline.bench.places import Here, Place, no_node_for
+from paceline.bench.plan import Plan
 from paceline.bench.process import Order
 from paceline.bench.runner import Runner
 from paceline.bench.scoring import score
 from paceline.bench.standings import Standings
 from paceline.bench.suite import MAX_RUNS, Variant, folder_name, read_suite, shipped_names
 from paceline.bench.tables import Scores
-from paceline.envs.make import EnvSource
 from paceline.ppo.mirrors import Mirrors
-from paceline.ppo.ray.cluster import connected
+from paceline.ppo.ray.cluster import connected, parse_address
 from paceline.ppo.workers.registry import pack_registrations
 from paceline.runs.folder import as_path
-from paceline.settings import references
 from paceline.settings.recipes import atari_game
-from paceline.settings.schedules import schedule_of
 from paceline.settings.schema import holds_not_repeatable
-from paceline.settings.structures import is_custom
 from paceline.settings.values import boolean, count, optional, parse
 
 
@@ -56,7 +55,7 @@ def bench(
         suite: `classic`, `mujoco`, `dmc`, `atari`, `atari5`, `atari-rllib`, or a YAML file.
         env: Only these of its environments. `Pong` is enough for `ALE/Pong-v5`.
         seeds: Run seeds 1 to this. Like `steps`, `recipe` and `settings`, it overrides the suite.
-        jobs: Runs at once. By default, and at most, as many as the cores allow.
+        jobs: Runs at once. By default as many as fit; on this machine, no more than that.
         ray: Run on the Ray cluster at this address, or `local`.
         shard: `I/N`: do only one of N shares of the runs.
         out: The suite's folder. By default `runs/SUITE`.
@@ -65,26 +64,30 @@ def bench(
     plan = _plan(suite, env, seeds, steps, {"recipe": recipe, **settings})
     at_once, dry_run = parse("jobs", optional(count()), jobs), parse("dry_run", boolean, dry_run)
     shown = Path("runs", folder_name(plan.suite.name)) if out is None else as_path(out, "out")
-    mirrors = Mirrors.of(tensorboard, wandb_project)
+    mirrors, address = (
+        Mirrors.of(tensorboard, wandb_project),
+        None if ray is None else parse_address(ray),
+    )
     display = suite_display(parse("progress", boolean, progress))
     mine = _share(plan.jobs(), shard)
     # A shipped suite's names are known to be right, so listing it needs no simulator.
-    _check(plan.jobs(), with_envs=not (dry_run and suite in shipped_names()))
+    is_only_listed = dry_run and suite in shipped_names()
+    check(plan, with_envs=not is_only_listed, is_local=address is None and not dry_run)
     whole, standings, home = whole_plan(plan, shown), Standings(shown), shown.absolute()
     left = [each.job for each in map(standings.of, mine) if each.state != "finished"]
-    for each in map(standings.of, left):
-        if each.state == "changed":
-            raise InputError(f"{shown / each.job.path}: {each.cause} Choose another folder.")
     failures: dict[Path, str] = {}
     if not dry_run:
-        with _place(ray if left else None) as place:
-            room = min((place.room_for(job) for job in _kinds(left)), default=1)
+        plan.sources = source_digests(left)
+        with _place(address if left else None) as place:
+            rooms = [place.room_for(job) for job in kinds_of(left)]
+            if 0 in rooms:
+                raise InputError(no_node_for(kinds_of(left)[rooms.index(0)]))
             whole, registrations = record_plan(plan, shown), pack_registrations()
+            room = max(rooms, default=1) if at_once is None or not place.has_a_queue else at_once
             _introduce(display, len(mine), left, at_once or room, room, shown)
-            runner = Runner(home, place, display)
-            orders = [Order(job, plan.suite.name, mirrors, registrations) for job in left]
+            runner = Runner(home, place, display, at_once)
             with _saying_how_to_go_on():
-                runner.run(orders, min(at_once or room, room))
+                runner.run([Order(job, plan.suite.name, mirrors, registrations) for job in left])
             failures = runner.failures
     data = score(whole, [standings.of(job) for job in whole.jobs()])
     ours = {job.path.as_posix() for job in mine}
@@ -126,23 +129,6 @@ def _share(jobs: list[Job], shard: object) -> list[Job]:
         )
     index, total = map(int, match.groups())
     return jobs[(index - 1) % total :: total]
-
-
-def _kinds(jobs: list[Job]) -> list[Job]:
-    """One for each environment and variant."""
-    return list({(job.env, job.variant): job for job in jobs}.values())
-
-
-def _check(jobs: list[Job], with_envs: bool) -> None:
-    for job in _kinds(jobs):
-        settings = job.request().settings()
-        source = EnvSource.of(job.env, settings)
-        schedule_of(settings)
-        if is_custom(settings.encoder):
-            references.find(str(settings.encoder))
-        if with_envs:
-            source.check()
-            EnvSource(settings.eval_env).check()
 
 
 @contextlib.contextmanager

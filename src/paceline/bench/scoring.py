@@ -8,15 +8,18 @@ import numpy as np
 
 from paceline.base.errors import brief
 from paceline.bench import statistics
-from paceline.bench.plan import FREE, Plan
+from paceline.bench.job import FREE
+from paceline.bench.plan import Plan
 from paceline.bench.references import Reference
 from paceline.bench.standings import Standing
 from paceline.bench.suite import Variant
 from paceline.settings.recipes import Kind
+from paceline.settings.references import label
 from paceline.settings.request import Request
 from paceline.settings.schema import FIELDS, parse_settings, to_plain
 
 _AGGREGATES = {"iqm": statistics.iqm, "median": statistics.median, "mean": statistics.mean}
+_WINDOW = 100
 _RLLIB = (
     "RLlib's targets are Rainbow's scores at 200M frames from human starts: context, and no pass "
     "mark for PPO."
@@ -49,7 +52,7 @@ def score(plan: Plan, standings: Sequence[Standing]) -> dict[str, Any]:
         "suite": plan.suite.name,
         "steps": plan.steps,
         "is_complete": not shortfalls,
-        "notes": [*shortfalls, *_context(plan, references)],
+        "notes": [*shortfalls, *_context(plan, references, standings)],
         **next(iter(variants.values())),
         "variants": {} if "" in variants else variants,
         "improvements": list(_improvements(variants)),
@@ -137,7 +140,9 @@ def _improvements(variants: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any
         ]
         if pairs := [(np.array(a), np.array(b)) for a, b in both if a and b]:
             found = statistics.estimate(statistics.improvement, *zip(*pairs, strict=True))
-            yield {"variant": name, "over": over, "envs": len(pairs), **found._asdict()}
+            is_partial = ours["aggregate"]["is_partial"] or theirs["aggregate"]["is_partial"]
+            names = {"variant": name, "over": over, "envs": len(pairs), "is_partial": is_partial}
+            yield names | found._asdict()
 
 
 def _shortfalls(plan: Plan, standings: Sequence[Standing]) -> Iterator[str]:
@@ -160,6 +165,8 @@ def _shortfalls(plan: Plan, standings: Sequence[Standing]) -> Iterator[str]:
         yield f"Missing runs: {unfinished:,} of {total:,} have not finished, and are not scored."
     if blank := sum(each.state == "finished" and not _is_scored(each) for each in standings):
         yield f"Missing scores: in {blank:,} of {total:,} runs no episode ended."
+    for env in (env for env, digests in plan.sources.items() if len(digests) > 1):
+        yield f"Changed environment: the file of {label(env)} was edited between its runs."
     if (fewest := min(plan.seeds.values())) == 1:
         yield "A single seed shows no spread, and gives no interval."
     elif fewest < suite.seeds:
@@ -178,7 +185,11 @@ def _changed(env: str, first: Variant, second: Variant) -> set[str]:
     return names
 
 
-def _context(plan: Plan, references: dict[str, Reference]) -> Iterator[str]:
+def _context(
+    plan: Plan, references: dict[str, Reference], runs: Sequence[Standing]
+) -> Iterator[str]:
+    if few := sum(_is_scored(each) and (each.episodes or _WINDOW) < _WINDOW for each in runs):
+        yield f"In {few:,} of {len(runs):,} runs the score is of fewer than {_WINDOW} episodes."
     known = {env: each for env, each in references.items() if each.steps and each.recipe}
     for steps, recipe in sorted({(each.steps, each.recipe) for each in known.values()}):
         envs = [env for env, each in known.items() if (each.steps, each.recipe) == (steps, recipe)]

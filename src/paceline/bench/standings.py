@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paceline.base.errors import PacelineError
-from paceline.bench.plan import Job
+from paceline.bench.job import Job
 from paceline.runs import metrics, status
 from paceline.runs.folder import RunFolder, stamp
 from paceline.runs.metrics import is_number
@@ -18,6 +18,7 @@ class Standing(NamedTuple):
     steps: int = 0
     mean_return: float | None = None
     steps_per_s: float | None = None
+    episodes: int | None = None
     cause: str | None = None
 
     @property
@@ -49,13 +50,15 @@ class Standings:
         found = self._watches.setdefault(job.path, status.Watch(folder.home)).status()
         row = metrics.last_row(folder.metrics)
         figures = {
-            k: row[k] for k in ("steps", "mean_return", "steps_per_s") if is_number(row.get(k))
+            k: row[k]
+            for k in ("steps", "mean_return", "steps_per_s", "episodes")
+            if is_number(row.get(k))
         }
         standing = Standing(job, found.state, cause=found.cause, **figures)
-        config = folder.saved_config() if folder.config.exists() else None
+        config = folder.saved_config()
         if config is not None and (changes := job.changes_from(config)):
-            cause = f"Its folder holds a run with other settings: {'; '.join(changes)}."
-            return Standing(job, "changed", cause=cause)
+            cause = f"This folder holds a run with other settings: {'; '.join(changes)}."
+            return Standing(job, "changed", standing.steps, cause=cause)
         if found.state == "finished" and standing.steps < job.steps:
             return standing._replace(state="stopped" if config else "waiting")
         return standing

@@ -60,13 +60,11 @@ class Suite(msgspec.Struct):
         return [env for env in self.envs if env in chosen]
 
     def _find(self, name: str) -> str:
-        for spelling in (references.portable, identity, lambda each: short_name(each).casefold()):
+        for spelling in (references.portable, identity, _last_part, _bare):
             found = [env for env in self.envs if spelling(env) == spelling(name)]
             if len(found) > 1:
                 raise InputError(f"{brief(name)} could be {' or '.join(found)}. Give it whole.")
-            if found and (
-                spelling in (references.portable, identity) or not re.search(r"-v\d+$", name)
-            ):
+            if found and (spelling is not _bare or _bare(name) == _last_part(name)):
                 return found[0]
         has_version = short_name(name) != name
         nearest = did_you_mean(name, self.envs if has_version else map(short_name, self.envs))
@@ -75,6 +73,14 @@ class Suite(msgspec.Struct):
 
 def short_name(env: str) -> str:
     return re.sub(r"-v\d+$", "", re.split("[/:]", env)[-1])
+
+
+def _last_part(env: str) -> str:
+    return re.split("[/:]", env)[-1].casefold()
+
+
+def _bare(env: str) -> str:
+    return short_name(env).casefold()
 
 
 def folder_name(name: str) -> str:
@@ -98,7 +104,10 @@ def read_suite(given: object) -> Suite:
         )
     data = yaml_text.load_yaml(read_text(path, yaml_text.MAX_BYTES), str(path))
     try:
-        return _interpret(path.stem, _mapping("A suite", data))
+        is_namesake = path.stem in shipped_names() and path.parent != SUITES
+        return _interpret(
+            f"my-{path.stem}" if is_namesake else path.stem, _mapping("A suite", data)
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -137,7 +137,12 @@ def aggregates(data: dict[str, Any]) -> Iterator[str | Table]:
             )
     if rows:
         yield f"Aggregates of {next(iter(scored.values()))['of']}:"
-        yield Table(Row("aggregate", ("ours", _INTERVAL, "published PPO")), rows)
+        count = 2 + any(row.numbers[2] != "-" for row in rows)
+        head = Row("aggregate", ("ours", _INTERVAL, "published PPO")[:count])
+        yield Table(head, [row._replace(numbers=row.numbers[:count]) for row in rows])
     if data["improvements"]:
-        rows = [Row(f"{e['variant']} over {e['over']}", _estimate(e)) for e in data["improvements"]]
+        rows = [
+            Row(f"{e['variant']} over {e['over']}", _estimate(e), text="partial" * e["is_partial"])
+            for e in data["improvements"]
+        ]
         yield Table(Row("improvement", ("probability", _INTERVAL)), rows)

@@ -101,14 +101,19 @@ class EnvSource:
             return references.not_repeatable(self.label)
         return references.name_of(self.env)
 
-    def check(self) -> None:
-        """Import what a name stands for, and refuse an unknown one, without making anything."""
+    def check(self) -> Any:
+        """Import what a name stands for, and refuse an unknown one, without making anything.
+
+        Returns the class or the function that makes the environment, unless that is paceline's.
+        """
         if atari_game(self.env):
             spec_of(self.env)
         elif isinstance(self.env, str) and dm_control.is_task(self.env):
             dm_control.find_task(self.env)
-        elif isinstance(self.env, str) and isinstance(maker := names.look_up(self.env), EnvSpec):
-            names.creator_of(maker)
+        elif isinstance(self.env, str):
+            maker = names.look_up(self.env)
+            return names.creator_of(maker) if isinstance(maker, EnvSpec) else maker
+        return None
 
     def open(self, index: int) -> AnyEnv:
         """Make copy number `index`."""

@@ -41,15 +41,29 @@ class Setup:
         return Config(self.source.stored_name, steps, self.recipe, settings, is_record=True)
 
 
+def check_workers(settings: Settings) -> None:
+    if settings.step_timeout is not None and not (settings.workers or settings.overlap):
+        raise InputError(
+            "step_timeout needs workers: a hung step in this process cannot be stopped."
+        )
+    if settings.workers > settings.n_envs:
+        raise InputError(
+            f"workers={settings.workers} needs an environment for each, but "
+            f"n_envs={settings.n_envs}. Set n_envs to {settings.workers} or more."
+        )
+
+
 def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> Collector:
     workers = max(settings.workers, settings.overlap)
+    if workers and source.is_instance:
+        raise InputError(
+            "Workers make their own environments, but env is already made. "
+            "Pass its id or a function that makes one, or set workers=0 and overlap=False."
+        )
+    check_workers(settings)
     if not workers:
         if ray is not None:
             raise InputError("ray places the workers, but there are none. Set workers too.")
-        if settings.step_timeout is not None:
-            raise InputError(
-                "step_timeout needs workers: a hung step in this process cannot be stopped."
-            )
         return LocalCollector(open_batch(source, range(settings.n_envs)))
     from paceline.ppo.workers.pool import WorkerPool  # Loaded late: most runs have no workers.
 

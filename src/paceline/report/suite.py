@@ -15,6 +15,7 @@ from paceline.bench.scoring import score
 from paceline.bench.standings import Standings
 from paceline.bench.tables import Scores, sections, variants_of
 from paceline.report.files import write_report
+from paceline.settings.references import label
 from paceline.timing.sections import Row, Table
 
 _COLUMNS = (
@@ -44,7 +45,17 @@ class SuiteReport(Scores):
         """Write a row for each environment and variant."""
         text, data = io.StringIO(), self._data
         writer = csv.writer(text, lineterminator="\n")
-        head = ("env", "variant", "steps", "seeds", "planned", *_COLUMNS, "returns", "is_complete")
+        head = (
+            "env",
+            "variant",
+            "steps",
+            "seeds",
+            "planned",
+            *_COLUMNS,
+            "returns",
+            "is_complete",
+            "notes",
+        )
         writer.writerow(head)
         for name, variant in variants_of(data).items():
             for env, each in variant["envs"].items():
@@ -55,7 +66,8 @@ class SuiteReport(Scores):
                     returns,
                     str(data["is_complete"]).lower(),
                 )
-                writer.writerow((_inert(env), _inert(name), *counts, *figures))
+                notes = _inert(" ".join(data["notes"]))
+                writer.writerow((_inert(label(env)), _inert(name), *counts, *figures, notes))
         write_report(file, "csv", text.getvalue())
 
     def markdown(self, file: str | os.PathLike[str]) -> None:

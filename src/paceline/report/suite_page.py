@@ -33,7 +33,13 @@ def _curves(data: dict[str, Any], env: str) -> figures.Figure:
                 xs, _, ys = curves["mean_return"].T.tolist()
                 thin = {"line": {"color": colour, "width": 1}, "opacity": 0.4, "showlegend": False}
                 traces.append(
-                    {"x": xs, "y": ys, "mode": "lines", "name": f"seed {run['seed']}", **thin}
+                    {
+                        "x": xs,
+                        "y": ys,
+                        "mode": "lines" if len(xs) > 1 else "markers",
+                        "name": f"seed {run['seed']}",
+                        **thin,
+                    }
                 )
                 finished += [(xs, ys)] * (run["state"] == "finished")
         if finished:

@@ -76,6 +76,12 @@ class RunFolder:
     def holds_files(self) -> bool:
         return any(os.path.lexists(path) for path in self._files)
 
+    def clear(self) -> None:
+        """Remove a run that has nothing to lose."""
+        with self.locked(), writing(self.path):
+            for path in (*self._files, self.episodes, self.status):
+                path.unlink(missing_ok=True)
+
     def remove_if_unused(self) -> None:
         """Take back a folder that `create_under` made, if the run never began."""
         if {each.name for each in self.home.iterdir()} <= {self._lock.name}:

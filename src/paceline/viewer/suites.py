@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from paceline.base.text import printable
-from paceline.bench.plan import Job, Plan, read_plan
+from paceline.bench.job import Job
+from paceline.bench.plan import Plan, read_plan
 from paceline.bench.scoring import score
 from paceline.bench.standings import Standing, Standings
 from paceline.bench.tables import sections

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import logging
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -62,7 +63,7 @@ def connected(address: str, least_local_cpus: int = 1) -> Iterator[Any]:
     """Yields the `ray` module. A connection that the program made itself is used as it is."""
     address, ray = parse_address(address), importlib.import_module("ray")
     if not ray.is_initialized():
-        with contextlib.ExitStack() as undo:
+        with contextlib.ExitStack() as undo, _sigterm_kept():
             if address == LOCAL:
                 _start(ray, max(least_local_cpus, usable_cores()), undo)
             else:
@@ -77,6 +78,17 @@ def connected(address: str, least_local_cpus: int = 1) -> Iterator[Any]:
         _Shared.users -= 1
         if not _Shared.users:
             _Shared.undo.close()
+
+
+@contextlib.contextmanager
+def _sigterm_kept() -> Iterator[None]:
+    """Ray would take the signal over, and a run would then not end by the path that saves it."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
 
 
 @contextlib.contextmanager

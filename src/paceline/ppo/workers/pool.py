@@ -37,16 +37,6 @@ class WorkerPool:
         step_timeout: float | None,
         ray: str | None,
     ) -> None:
-        if source.is_instance:
-            raise InputError(
-                "Workers make their own environments, but env is already made. "
-                "Pass its id or a function that makes one, or set workers=0 and overlap=False."
-            )
-        if n_workers > n_envs:
-            raise InputError(
-                f"workers={n_workers} needs an environment for each, but n_envs={n_envs}. "
-                f"Set n_envs to {n_workers} or more."
-            )
         try:
             packed_source = cloudpickle.dumps(source)
         except (pickle.PicklingError, TypeError, RuntimeError) as error:

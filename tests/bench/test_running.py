@@ -90,9 +90,9 @@ def test_after_a_signal_nothing_is_left_running_and_the_same_command_goes_on(cli
     Path("sim.py").write_text("""
 import os, time, toys
 from paceline.ppo import journal
-journal.CHECKPOINT_EVERY_S = 0
 class Stalling(toys.Counter):
     def step(self, action):
+        journal.CHECKPOINT_EVERY_S = 0  # Here, since the tests' own process imports this file too.
         if self.total_steps == 70 and not os.path.exists("stalled"):
             open("stalled", "w").close()
             time.sleep(600)

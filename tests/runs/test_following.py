@@ -36,7 +36,16 @@ def test_a_run_is_running_and_then_finished_stopped_or_failed():
     assert (failed.state, failed.cause) == ("failed", "ZeroDivisionError: division by zero")
 
 
-def test_so_is_a_profile():
+def test_someone_elses_status_file_is_left_alone():
+    Path("status.json").write_text("mine")
+    with pytest.raises(ValueError, match=r"status\.json is .* not paceline's"):
+        quick().learn(32, out=".")
+    quick().save("policy.safetensors")
+    assert PPO.load("policy.safetensors").evaluate(1).episodes == 1
+    assert Path("status.json").read_text() == "mine"
+
+
+def test_a_profile_has_a_status_too():
     with profile(out="run"):
         assert state() == "running"
     assert state() == "finished"

@@ -16,7 +16,7 @@ from typing import Literal, Self
 
 import msgspec
 
-from paceline.base.errors import PacelineError, StorageError
+from paceline.base.errors import InputError, PacelineError, StorageError
 from paceline.base.files import write_atomically
 from paceline.base.formats import parse_versioned
 from paceline.base.text import printable, read_text, shortened
@@ -60,6 +60,7 @@ class Presence:
         self._path, self._due = folder / FILE_NAME, 0.0
 
     def begin(self) -> None:
+        Watch(self._path.parent).status()  # Refuses a file of that name that is not ours.
         pid = os.getpid()
         self._write(Status("running", socket.gethostname(), _machine(), pid, _start_of(pid) or 0))
 
@@ -93,7 +94,10 @@ class Presence:
 
 
 def is_running(folder: Path) -> bool:
-    return Watch(folder).status().state == "running"
+    try:
+        return Watch(folder).status().state == "running"
+    except InputError:  # The file is someone else's, so this is no run's folder.
+        return False
 
 
 class Watch:

@@ -1,5 +1,6 @@
 """What Play does: act in a copy of a run's environment, and stream the pictures."""
 
+import contextlib
 import itertools
 import time
 from pathlib import Path
@@ -35,7 +36,8 @@ def perform(run: Path, folder: Path) -> None:
     settings = Settings(**config.settings)
     # The trainer's environments may hold ports or folders by their `env_index`.
     source, index = EnvSource.of(config.env, settings), spare_index(settings) * is_running(run)
-    with filmed_batch(source, index, _Camera(folder, policy)) as batch:
+    camera = _Camera(folder, policy)
+    with contextlib.closing(camera), filmed_batch(source, index, camera) as batch:
         require_fit("The environment does not fit the policy", policy.saved.state, batch.info)
         for seed in itertools.count():
             evaluate(policy, batch, 1, True, seed, cap_of(settings))
@@ -85,3 +87,7 @@ class _Camera:
         self._stream.send({"image": image, "return": env.total_reward, "policy": trained})
         self._policy.update()
         time.sleep(_REST_S * env.has_ended)
+
+    def close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()

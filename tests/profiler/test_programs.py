@@ -88,7 +88,9 @@ def test_after_sigkill_the_last_saved_account_opens(start_profile):
 
 
 def test_seconds_stops_the_job_and_lets_it_clean_up(profiled):
-    code = f"{ENV}\ntime.sleep(1)\ntry:\n    while True: play(10)\nfinally: print('closed')"
+    # Python 3.11 skips `finally` if it is interrupted at the jump of a loop that begins a `try`.
+    loop = "def loop():\n    while True: play(10)"
+    code = f"{ENV}\n{loop}\ntime.sleep(1)\ntry: loop()\nfinally: print('closed')"
     done = profiled(code, flags=["--seconds", "0.5"])
     assert (done.code, done.output) == (0, "closed\n")
     assert done.profile["steps"] / done.profile["steps_per_s"] >= 0.5

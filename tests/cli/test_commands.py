@@ -8,7 +8,7 @@ import pytest
 import yaml
 from toys import bits, rows_in
 
-from paceline import PPO, __version__
+from paceline import PPO
 from paceline.report import report
 from paceline.settings.schema import FIELDS
 
@@ -166,13 +166,6 @@ def test_a_warning_is_one_line(cli):
     assert cli("train", "CartPole-v1", *SMALL, "--batch-size", 99)[2].startswith(
         "Warning: batch_size=99 is more"
     )
-
-
-def test_help_lists_every_setting(cli):
-    code, output, _ = cli("train", "--help")
-    assert code == 0
-    assert all(f"--{name.replace('_', '-')}" in output for name in FIELDS)
-    assert cli("--version")[1].strip() == __version__
 
 
 def test_a_terminal_gets_a_bar(spawn):

@@ -1,51 +1,19 @@
-"""The `paceline` command: its sub-commands, and how errors end it."""
+"""The `paceline` command: run a sub-command, and turn its errors into messages and exit codes."""
 
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter, UnknownOptionError
+from cyclopts import CycloptsError, UnknownOptionError
 
 from paceline.base.errors import InputError, PacelineError
-from paceline.base.version import __version__
-from paceline.cli import bench, compare, evaluate, flags, profile, race, report, train, watch
-from paceline.cli.helptext import print_panel
+from paceline.cli import flags, profile
+from paceline.cli.commands import TAKE_SETTINGS, application
 from paceline.cli.output import complain
-from paceline.settings.schema import FIELDS
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "train": train.train,
-    "eval": evaluate.evaluate,
-    "profile": profile.profile,
-    "report": report.report,
-    "compare": compare.compare,
-    "race": race.race,
-    "watch": watch.watch,
-    "bench": bench.bench,
-}
-_TAKE_SETTINGS = ("train", "bench")
-
-
-def _app(with_settings: bool) -> App:
-    """The settings' flags would take cyclopts a third of the time that `--help` is allowed."""
-    app = App(
-        name="paceline",
-        help="Reinforcement learning at the pace of your environment.",
-        version=__version__,
-        help_format="plaintext",
-        help_formatter=print_panel,
-        default_parameter=Parameter(negative=(), show_default=False),
-        result_action="return_value",
-    )
-    for number, (name, command) in enumerate(_COMMANDS.items()):
-        if name in _TAKE_SETTINGS:
-            command = flags.with_settings(command, FIELDS if with_settings else ())
-        app.command(command, name=name, sort_key=number)
-    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -57,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             is_help = bool({"--help", "-h"} & set(tokens))
-            app = _app(with_settings=not is_help and any(n in tokens[:1] for n in _TAKE_SETTINGS))
+            app = application(not is_help and any(n in tokens[:1] for n in TAKE_SETTINGS))
             command, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
             command(*bound.args, **bound.kwargs)
             if is_help and tokens[0] == "train":

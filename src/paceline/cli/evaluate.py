@@ -3,20 +3,21 @@
 import dataclasses
 from typing import Any
 
+from paceline.cli.flags import PathText
 from paceline.cli.output import complain, show, show_json, stdout_kept_clean
 
 
 def evaluate(
-    run: str,
+    run: PathText,
     /,
     *,
     episodes: str | None = None,
-    env: str | None = None,
+    env: PathText | None = None,
     env_kwargs: str | None = None,
     max_episode_steps: str | None = None,
     stochastic: bool = False,
     seed: str = "0",
-    video: str | None = None,
+    video: PathText | None = None,
     json: bool = False,
 ) -> None:
     """Play whole episodes with a trained policy.

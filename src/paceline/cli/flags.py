@@ -1,16 +1,25 @@
-"""A flag for each setting, for the commands that train."""
+"""What the commands' flags share, and a flag for each setting."""
 
 import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
 from paceline.cli.helptext import panel_text
+from paceline.settings.recipes import RECIPES
 from paceline.settings.schema import FALSE_FRIENDS, FIELDS, default_text
 from paceline.settings.values import BOOLEANS
+
+# Values arrive as text, for the library to check. The other types tell a shell what to offer.
+PathText = str | Path
+if TYPE_CHECKING:
+    RecipeText = str
+else:
+    RecipeText = str | Literal[*RECIPES]
 
 _RUN = Group("Run", sort_key=0)
 _SWITCHES = [name for name, field in FIELDS.items() if field.type is bool]

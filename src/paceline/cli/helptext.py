@@ -1,5 +1,6 @@
 """Lay out `--help` in two columns. Rich's tables would take a third of the time it is allowed."""
 
+import re
 import shutil
 import textwrap
 from collections.abc import Iterable
@@ -7,13 +8,14 @@ from typing import Any
 
 _INDENT = 28
 _MAX_WIDTH = 110
+_TYPES = re.compile(r"(?<!,) [^ ,]+")
 
 
 def print_panel(console: Any, options: Any, panel: Any) -> None:
     """A cyclopts help formatter."""
     entries = []
     for entry in panel.entries:
-        label = ", ".join(entry.display_labels_with_metavar).replace(" STR", " VALUE")
+        label = _TYPES.sub(" VALUE", ", ".join(entry.display_labels_with_metavar))
         text = getattr(entry.description, "primary_renderable", entry.description)
         entries.append((label, str(text or "")))
     if entries:

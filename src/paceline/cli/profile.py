@@ -4,6 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from paceline.cli.flags import PathText
 from paceline.settings.values import optional, parse, real
 
 _WITH_VALUES = ("--out", "--seconds")
@@ -11,8 +12,8 @@ _MARK = "\0"  # No argument can hold one. Behind it, cyclopts takes nothing for 
 
 
 def profile(
-    *program: Annotated[str, Parameter(name="SCRIPT")],
-    out: str | None = None,
+    *program: Annotated[PathText, Parameter(name="SCRIPT")],
+    out: PathText | None = None,
     seconds: str | None = None,
 ) -> None:
     """Run any Python program as it is, and show where its time went.
@@ -27,7 +28,7 @@ def profile(
     from paceline.profiler.launch import launch
 
     limit = parse("seconds", optional(real(0, above=True)), seconds)
-    launch([each.removeprefix(_MARK) for each in program], out, limit)
+    launch([str(each).removeprefix(_MARK) for each in program], out, limit)
 
 
 def fence_program(tokens: list[str]) -> list[str]:

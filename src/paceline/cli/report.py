@@ -5,19 +5,20 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from paceline.base.text import printable
+from paceline.cli.flags import PathText
 from paceline.cli.output import complain, show, show_json
 
-RecordPath = Annotated[str, Parameter(allow_leading_hyphen=True)]
+RecordPath = Annotated[PathText, Parameter(allow_leading_hyphen=True)]
 
 
 def report(
     path: RecordPath,
     /,
     *,
-    html: str | None = None,
-    trace: str | None = None,
-    csv: str | None = None,
-    markdown: str | None = None,
+    html: PathText | None = None,
+    trace: PathText | None = None,
+    csv: PathText | None = None,
+    markdown: PathText | None = None,
     each: str | None = None,
     json: bool = False,
 ) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from paceline.base.errors import InputError, NonFiniteError, PacelineError
 from paceline.base.text import printable
-from paceline.cli.flags import TensorBoard, WandbProject, option
+from paceline.cli.flags import PathText, RecipeText, TensorBoard, WandbProject, option
 from paceline.cli.output import show, show_json, stdout_kept_clean
 from paceline.settings.recipes import RECIPES
 from paceline.settings.values import count, optional, parse
@@ -16,17 +16,20 @@ from paceline.settings.values import count, optional, parse
 
 def train(
     env: Annotated[
-        str | None,
+        PathText | None,
         option("An id, module:id, file.py:function, ALE/Pong-v5 or dm_control/cheetah-run."),
     ] = None,
     /,
     *,
     steps: Annotated[str | None, option("The total, such as 500k or 2e6. Default: 200k.")] = None,
-    out: Annotated[str | None, option("The run folder. Default: a new one under runs/.")] = None,
+    out: Annotated[
+        PathText | None, option("The run folder. Default: a new one under runs/.")
+    ] = None,
     resume: Annotated[bool, option("Go on with the run in --out, or start it.")] = False,
-    recipe: Annotated[str | None, option(f"One of {', '.join(RECIPES)}.")] = None,
+    recipe: Annotated[RecipeText | None, option(f"One of {', '.join(RECIPES)}.")] = None,
     config: Annotated[
-        str | None, option("A YAML file of settings, a run's config.yaml, or an ML-Agents file.")
+        PathText | None,
+        option("A YAML file of settings, a run's config.yaml, or an ML-Agents file."),
     ] = None,
     behavior: Annotated[str | None, option("Which behaviour of an ML-Agents file.")] = None,
     ray: Annotated[str | None, option("Place the workers on this Ray cluster, or local.")] = None,
@@ -74,7 +77,7 @@ def train(
                 agent.learn(total, out=folder.home, resume=resume, **mirrors._asdict())
         except BaseException as error:
             if session.journal is not None:
-                again = [*([env] if env else []), *["--tensorboard"] * tensorboard]
+                again = [*([str(env)] if env else []), *["--tensorboard"] * tensorboard]
                 given = {"--ray": ray, "--wandb-project": wandb_project}
                 again += [f"{flag}={value}" for flag, value in given.items() if value]
                 steps_kept = session.journal.saved_steps

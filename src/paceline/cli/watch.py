@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from paceline.cli.flags import PathText
 
-def watch(folder: str = ".", /, *, port: str | None = None, host: str = "127.0.0.1") -> None:
+
+def watch(folder: PathText = ".", /, *, port: str | None = None, host: str = "127.0.0.1") -> None:
     """Show runs, profiles and recordings in a browser, live.
 
     Example: paceline watch runs

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from paceline.base.errors import InputError, brief
 
@@ -42,6 +43,12 @@ class Leaf(msgspec.Struct, frozen=True, tag="leaf"):
     def options(self) -> list[int]:
         """How many options each element has, for choices and bits."""
         return [int(high or 0) - low + 1 for low, high in zip(self.starts, self.high, strict=True)]
+
+    @property
+    def one_hot(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each column of a one-hot choice: its element, and the option that it stands for."""
+        options = [np.arange(a, a + n) for a, n in zip(self.starts, self.options, strict=True)]
+        return np.repeat(np.arange(self.size), self.options), np.concatenate(options)
 
 
 class Group(msgspec.Struct, frozen=True, tag="group"):

@@ -124,19 +124,18 @@ def _leaf_target(leaf: Leaf, columns: NDArray[np.float32]) -> NDArray[np.float32
     shape = (*columns.shape[1:-1], *leaf.shape)
     if leaf.kind != "choice":
         return columns.reshape(len(columns), *shape)
-    starts, options = leaf.starts, leaf.options
     if not shape:
+        (start,) = leaf.starts
 
         def write_choice(index: int, value: Any) -> None:
-            if getattr(value, "shape", ()) or int(value) != value or int(value) < starts[0]:
+            if getattr(value, "shape", ()) or int(value) != value or int(value) < start:
                 raise ValueError("not an option")
             columns[index] = 0
-            columns[index, int(value) - starts[0]] = 1
+            columns[index, int(value) - start] = 1
 
         return write_choice
 
-    element = np.repeat(np.arange(leaf.size), options)
-    meaning = np.concatenate([np.arange(a, a + n) for a, n in zip(starts, options, strict=True)])
+    element, meaning = leaf.one_hot
 
     def write_choices(index: int, value: Any) -> None:
         values = np.asarray(value)

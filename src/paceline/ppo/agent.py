@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from paceline.base.errors import InputError, WorkerError, brief
+from paceline.base.errors import InputError, WorkerError, brief, require_extra
+from paceline.base.files import write_atomically
+from paceline.base.text import printable
 from paceline.envs.batch import open_batch
 from paceline.envs.make import EnvSource
 from paceline.findings import diagnose
@@ -33,6 +35,8 @@ from paceline.settings.request import Request
 from paceline.settings.schema import FIELDS, Settings, parse_settings, to_plain
 from paceline.settings.values import boolean, count, optional, parse
 from paceline.timing.account import Account
+from paceline.timing.markup import as_html
+from paceline.timing.sections import sections
 
 Callback = Callable[["PPO", dict[str, Any]], object]
 PathLike = str | os.PathLike[str]
@@ -47,6 +51,10 @@ class Result:
     """The mean raw return of the last 100 episodes, or None if none has finished."""
     profile: Account = dataclasses.field(repr=False)
     """The time account."""
+
+    def _repr_html_(self) -> str:
+        mean = "unknown" if self.mean_return is None else f"{self.mean_return:.5g}"
+        return as_html([f"Mean return {mean}", *sections(self.profile)])
 
     if not TYPE_CHECKING:
 
@@ -292,6 +300,20 @@ class PPO:
                 f"{file} is a folder. Name a file, such as {file / 'policy.safetensors'}."
             )
         write_saved(file, self._session.saved(checkpoint=False))
+
+    def export(self, path: PathLike) -> None:
+        """Write an ONNX model that gives the actions of `predict` for a batch of raw observations.
+
+        It needs the `onnx` extra. For a loaded policy with your own encoder, that is imported.
+        """
+        file, state = as_path(path, "path"), self._session.state
+        if file.suffix.lower() != ".onnx" or file.is_dir():
+            raise InputError(f"A model's name must be a file's, ending in .onnx. It is {file}.")
+        require_extra("Exporting", "onnx", "onnx")
+        from paceline.ppo.onnx.model import onnx_model
+
+        notes = {"env": printable(self._session.setup.source.label), "steps": str(state.steps)}
+        write_atomically(file, onnx_model(state.policy, state.is_masked, notes))
 
     def close(self) -> None:
         """Close the environments that the agent made. A later `learn` makes them again."""

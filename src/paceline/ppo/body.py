@@ -13,6 +13,10 @@ _NAMED: dict[str, Convolutions] = {
     "nature": (Convolution(32, 8, 4), Convolution(64, 4, 2), Convolution(64, 3, 1)),
     "simple": (Convolution(16, 8, 4), Convolution(32, 4, 2)),
 }
+IMPALA_CHANNELS, IMPALA_BLOCKS = (16, 32, 32), 2
+"""Of each stage."""
+LEAK = 0.01
+"""The slope below 0 of the encoder `simple`."""
 _LIKE_IMPALA = (Convolution(32, 3, 2, 1),) * 3
 _AN_IMAGE = (
     "a Box of uint8 up to 255, at least 20 high and wide. For other arrays, pass your own nn.Module"

@@ -71,7 +71,10 @@ class Trainer:
                 self._order = self._request(state, steps, iteration, total)
             ended = estimator.count_episodes(rollout.transitions, state.steps)
             episodes = state.episodes.including(ended)
-            state = replace(state, steps=steps, iteration=iteration, episodes=episodes)
+            is_masked = state.is_masked or not rollout.transitions.masks.all()
+            state = replace(
+                state, steps=steps, iteration=iteration, episodes=episodes, is_masked=is_masked
+            )
             rates = schedule(max(0.0, 1 - steps / total))
             metrics = dict.fromkeys((*LOSSES, "explained_variance"))
             recorder.charge("other")

@@ -15,10 +15,8 @@ from paceline.ppo.normalizer import Moments
 from paceline.ppo.policy import Policy
 from paceline.ppo.protocols import Adam
 from paceline.ppo.streams import Purpose, stream
-from paceline.runs.episodes import Episode
+from paceline.runs.episodes import WINDOW, Episode
 from paceline.settings.schema import Settings
-
-_WINDOW = 100
 
 
 class Ended(NamedTuple):
@@ -49,7 +47,7 @@ class Episodes:
 
     def including(self, ended: Ended) -> "Episodes":
         def latest(earlier: tuple[Any, ...], new: NDArray[Any]) -> tuple[Any, ...]:
-            return (*earlier, *new[-_WINDOW:].tolist())[-_WINDOW:]
+            return (*earlier, *new[-WINDOW:].tolist())[-WINDOW:]
 
         return Episodes(
             self.count + len(ended.returns),
@@ -78,6 +76,8 @@ class TrainingState:
     steps: int = 0
     iteration: int = 0
     episodes: Episodes = Episodes()
+    is_masked: bool = False
+    """Whether a mask has ever forbidden an action, so that an exported policy must take one."""
 
     @classmethod
     def initial(cls, plan: Plan, settings: Settings, seed: int) -> "TrainingState":

@@ -40,6 +40,7 @@ class _Header(msgspec.Struct, omit_defaults=True):
     adam_steps: Count | None = None
     account: Account | None = None
     eval_return: float | None = None
+    is_masked: bool = False
 
 
 def write_saved(path: Path, saved: Saved) -> None:
@@ -57,6 +58,7 @@ def write_saved(path: Path, saved: Saved) -> None:
             )
             tensors[f"{prefix}.count"] = np.array([moments.count], np.int64)
     header.account, header.eval_return = saved.account, saved.eval_return
+    header.is_masked = state.is_masked
     if saved.account is not None and state.adam is not None:
         header.adam_steps = state.adam.steps
         tensors |= {f"adam.m.{name}": each for name, each in state.adam.first_moments.items()}
@@ -120,4 +122,5 @@ def _restore(header: _Header, settings: Settings, tensors: Tensors) -> TrainingS
         header.steps,
         header.iteration,
         header.episodes,
+        header.is_masked,
     )

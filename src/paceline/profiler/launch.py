@@ -41,7 +41,7 @@ def claim(folder: RunFolder) -> Path:
     return parts
 
 
-def launch(program: list[str], out: str | None, seconds: float | None) -> NoReturn:
+def launch(program: list[str], out: str | Path | None, seconds: float | None) -> NoReturn:
     """Become `python *program`, so that its input, signals and exit code are its own."""
     name = _check(program)
     if out is None:

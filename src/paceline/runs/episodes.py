@@ -8,6 +8,9 @@ import msgspec
 from paceline.base.files import writing
 from paceline.runs.metrics import FORMAT_VERSION
 
+WINDOW = 100
+"""A mean return is that of so many of the latest episodes."""
+
 
 class Episode(msgspec.Struct, rename={"total": "return"}, gc=False):
     steps: int

@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from paceline.ppo.body import Convolutions, side_after
+from paceline.ppo.body import IMPALA_BLOCKS, IMPALA_CHANNELS, LEAK, Convolutions, side_after
 
-_IMPALA_CHANNELS, _BLOCKS_A_STAGE = (16, 32, 32), 2
 _PIECE_PIXELS = 2**20
 
 
@@ -41,9 +40,11 @@ class Stack(nn.Module):
         self.linear = nn.Linear(channels * height * width, features)
         first = layers[0]
         self._block = 1 if first.kernel % first.stride or first.padding else first.stride
-        self._activate = functional.leaky_relu_ if leaky else functional.relu_
-        self._leak = 0.01 * leaky
+        self._leak = LEAK * leaky
         self._direct: Callable[..., Tensor] | None = None
+
+    def _activate(self, x: Tensor) -> Tensor:
+        return functional.leaky_relu_(x, self._leak) if self._leak else x.relu_()
 
     def use_own_kernels(self) -> None:
         """Where they are the faster, and can do this stack."""
@@ -106,8 +107,8 @@ class Impala(nn.Module):
         super().__init__()
         channels, height, width = shape
         self.stages = nn.Sequential()
-        for following in _IMPALA_CHANNELS:
-            blocks = (_Residual(following) for _ in range(_BLOCKS_A_STAGE))
+        for following in IMPALA_CHANNELS:
+            blocks = (_Residual(following) for _ in range(IMPALA_BLOCKS))
             pooled = nn.Conv2d(channels, following, 3, padding=1), nn.MaxPool2d(3, 2, padding=1)
             self.stages.append(nn.Sequential(*pooled, *blocks))
             channels, height, width = following, (height + 1) // 2, (width + 1) // 2

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,18 +73,23 @@ class Custom(nn.Module):
     def arrange(self, pixels: Tensor) -> list[Tensor]:
         return [_channels_first(image, pixels).contiguous() for image in self._plan.images]
 
-    def forward(self, vectors: Tensor, images: Sequence[Tensor]) -> Tensor:
-        scaled = (image.to(vectors.dtype).div_(255) for image in images)
+    def nested(self, vectors: Tensor, images: Iterable[Tensor]) -> Any:
+        """What the module gets, from images that run from 0 to 1."""
+        left = iter(images)
         parts = (
-            next(scaled) if part.leaf.is_image else _leaf_of(part, vectors)
+            next(left) if part.leaf.is_image else _leaf_of(part, vectors)
             for part in self._plan.parts
         )
+        return assemble(self._plan.node, parts)
+
+    def forward(self, vectors: Tensor, images: Sequence[Tensor]) -> Tensor:
+        scaled = (image.to(vectors.dtype).div_(255) for image in images)
         with contextlib.ExitStack() as stack:
             if self.training and len(vectors) == 1:  # A last minibatch of one has no variance.
                 for each in self.module.modules():
                     if isinstance(each, _BatchNorm) and each.training:
                         stack.callback(each.eval().train)
-            features = self.module(assemble(self._plan.node, parts))
+            features = self.module(self.nested(vectors, scaled))
         shape = tuple(features.shape) if isinstance(features, Tensor) else ()
         if len(shape) != 2 or shape != (len(vectors), self.size or shape[1] or 1):
             got = f"shape {shape}" if isinstance(features, Tensor) else type(features).__name__

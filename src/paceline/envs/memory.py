@@ -1,19 +1,11 @@
 """Refuse arrays that cannot fit, before they are allocated."""
 
-import functools
-
-import psutil
-
 from paceline.base.errors import InputError
-
-
-@functools.cache
-def _installed() -> int:
-    return psutil.virtual_memory().total
+from paceline.timing.system import installed_bytes
 
 
 def require_memory(needed: int, cause: str) -> None:
-    total = _installed()
+    total = installed_bytes()
     if needed > total:
         raise InputError(
             f"{cause} would need about {needed / 1e9:,.0f} GB of memory, and this machine has "

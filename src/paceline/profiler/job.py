@@ -24,6 +24,7 @@ from paceline.profiler.tracker import Tracker
 from paceline.runs.profile import write_profile
 from paceline.runs.status import Presence, uncaught_error
 from paceline.timing.account import Account
+from paceline.timing.processes import start_of
 
 _SAVE_EVERY_S, _SAVING_SHARE, _FINISH_S = 1.0, 0.003, 2.0
 _NO_STEPS = (
@@ -117,19 +118,10 @@ class Leader(Member):
     def _hear_the_children_out(self) -> None:
         self.parts.end()
         deadline = perf_counter() + _FINISH_S
-        while any(map(_is_running, self.parts.read())) and perf_counter() < deadline:
+        while set(map(start_of, self.parts.read())) - {None} and perf_counter() < deadline:
             time.sleep(0.02)
         self.parts.read()
         shutil.rmtree(self.parts.path, ignore_errors=True)
-
-
-def _is_running(pid: int) -> bool:
-    import psutil
-
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
 
 
 def leave(member: Member, account: Account) -> bool:

@@ -15,6 +15,7 @@ from paceline.base.text import printable
 from paceline.profiler import job
 from paceline.profiler.parts import ORDERS, Orders
 from paceline.profiler.switching import insist_on_the_gil
+from paceline.timing.processes import end_descendants
 from paceline.timing.table import account_table
 
 _LEADER = "PACELINE_PROFILE_LEADER"
@@ -75,17 +76,13 @@ class _Program(job.Leader):
     def _stop_the_program(self) -> None:
         """As by `sys.exit()`, so that it cleans up. If it takes too long, it is cut short."""
         insist_on_the_gil()  # The program runs on meanwhile, and must not starve us.
-        import psutil
-
         self.finish()
         main = ctypes.c_ulong(threading.main_thread().ident or 0)
         if not self._is_reported:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(main, ctypes.py_object(SystemExit))
         time.sleep(_GRACE_S)
         self.report()
-        for child in psutil.Process().children(recursive=True):
-            if child.is_running():
-                child.kill()
+        end_descendants(os.getpid(), force=True)
         os._exit(0)
 
     def report(self) -> None:

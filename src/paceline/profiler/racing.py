@@ -1,6 +1,5 @@
 """Time two commands against each other."""
 
-import contextlib
 import os
 import shlex
 import statistics
@@ -12,12 +11,11 @@ from dataclasses import asdict, dataclass
 from time import perf_counter
 from typing import Any
 
-import psutil
-
 from paceline.base.errors import CommandError, InputError, brief
 from paceline.base.text import printable
 from paceline.profiler.ratios import ratio_interval
 from paceline.settings.values import boolean, count, optional, parse
+from paceline.timing.processes import end_descendants
 from paceline.timing.sections import duration
 
 _MAX_ROUNDS, _SHOWN_BYTES = 10_000, 8000
@@ -118,7 +116,9 @@ def _run(side: str, command: Command) -> float:
         try:
             code = process.wait()
         except BaseException:
-            _end(process)
+            end_descendants(process.pid, force=False)
+            process.terminate()
+            process.wait()
             raise
         seconds = perf_counter() - start
         if not code:
@@ -130,13 +130,3 @@ def _run(side: str, command: Command) -> float:
         f"The race stopped: {side} {how}.\n  {_text(command)}\n"
         + (f"Its output ended with:\n{said}" if said else "It printed nothing.")
     )
-
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """With what the shell started."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        for each in psutil.Process(process.pid).children(recursive=True):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                each.terminate()
-    process.terminate()
-    process.wait()

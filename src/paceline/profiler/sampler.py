@@ -51,9 +51,7 @@ class Sampler:
             track.samples.append(
                 Sample(time.perf_counter(), track.state, track.calls, stack, used_s, 0)
             )
-        except (
-            RecursionError
-        ):  # The program is at the limit. The next sample takes this one's time.
+        except RecursionError:  # The program is at the limit. The next sample takes this time.
             self._own_cpu_s -= used_s
         finally:
             self._is_busy = False

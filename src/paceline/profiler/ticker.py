@@ -38,9 +38,8 @@ class Ticker:
         self._libc: Any = ctypes.CDLL(None)
         if not hasattr(self._libc, "timer_create"):
             self._libc = ctypes.CDLL("librt.so.1")
-        self._previous: Any = signal.getsignal(
-            signal.SIGURG
-        )  # Ignored by default, and rarely used.
+        # This signal is ignored by default, and rarely used.
+        self._previous: Any = signal.getsignal(signal.SIGURG)
         if self._previous != signal.SIG_DFL and not isinstance(self._previous, Ticker):
             return
         thread = threading.get_native_id()

@@ -204,8 +204,9 @@ class Tracker:
         self._process.add(stretch)
         for thread, usage in usages.items():
             self._ledger_of(thread).add_usage(usage)
-        first, last = self._process.memory[0], self._process.memory[-1]
-        if self._has_started and last.resident - first.resident > self._next_scan_bytes:
+        memory = self._process.memory
+        growth = memory[-1].resident - memory[0].resident if memory else 0
+        if self._has_started and growth > self._next_scan_bytes:
             self._next_scan_bytes *= 2
             self._process.is_filling_buffer = garbage.is_filling_buffer()
 

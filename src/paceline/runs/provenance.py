@@ -5,12 +5,10 @@ import os
 import platform
 import sys
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
-import psutil
-
 from paceline.base.version import __version__
+from paceline.timing import system
 
 _ALWAYS = ("numpy", "numba", "gymnasium")
 _IF_IMPORTED = ("mujoco", "dm_control", "Box2D", "gym", "stable_baselines3", "torch", "ale_py")
@@ -25,9 +23,9 @@ def provenance() -> dict[str, Any]:
             **{name: _version(name) for name in packages},
         },
         "hardware": {
-            "cpu": _cpu_name(),
+            "cpu": system.cpu_name() or platform.processor() or platform.machine(),
             "cores": os.cpu_count(),
-            "memory_gb": round(psutil.virtual_memory().total / 1e9),
+            "memory_gb": round(system.installed_bytes() / 1e9),
             "system": f"{platform.system()} {platform.machine()}",
         },
     }
@@ -39,11 +37,3 @@ def _version(package: str) -> str:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return "unknown"
-
-
-@functools.cache
-def _cpu_name() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text(errors="replace").splitlines() if os.access(cpuinfo, os.R_OK) else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.processor() or platform.machine()

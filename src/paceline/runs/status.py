@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import msgspec
 
@@ -20,6 +20,7 @@ from paceline.base.errors import InputError, PacelineError, StorageError
 from paceline.base.files import write_atomically
 from paceline.base.formats import parse_versioned
 from paceline.base.text import printable, read_text, shortened
+from paceline.timing.processes import start_of
 
 FORMAT_VERSION = 1
 FILE_NAME = "status.json"
@@ -34,7 +35,7 @@ class Status(msgspec.Struct):
     host: str = ""
     machine: str = ""
     """Equal where process ids mean the same."""
-    pid: int = 0
+    pid: Annotated[int, msgspec.Meta(ge=0)] = 0
     started: float = 0.0
     """When that process did, since ids are used again."""
     cause: str | None = None
@@ -62,7 +63,7 @@ class Presence:
     def begin(self) -> None:
         Watch(self._path.parent).status()  # Refuses a file of that name that is not ours.
         pid = os.getpid()
-        self._write(Status("running", socket.gethostname(), _machine(), pid, _start_of(pid) or 0))
+        self._write(Status("running", socket.gethostname(), _machine(), pid, start_of(pid) or 0))
 
     def beat(self) -> float:
         """Show a sign of life if one is due, and return the `perf_counter` time of the next."""
@@ -120,7 +121,7 @@ class Watch:
 
     def _is_alive(self, status: Status, written: float) -> bool:
         if status.machine == _machine():
-            started = _start_of(status.pid)
+            started = start_of(status.pid)
             if started is None or abs(started - status.started) < 2:
                 return started is not None
         sign, now = max(written, self._path.stat().st_mtime), time.monotonic()
@@ -135,15 +136,3 @@ def _machine() -> str:
     """With the process namespace, since containers may share their host's name."""
     namespace = Path("/proc/self/ns/pid")
     return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"
-
-
-def _start_of(pid: int) -> float | None:
-    import psutil  # Loaded late: a profiled program is spared it.
-
-    try:
-        process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
-    except psutil.AccessDenied:
-        return 0.0
-    except (psutil.NoSuchProcess, ValueError, OverflowError):
-        return None

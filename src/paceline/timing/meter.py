@@ -76,7 +76,7 @@ class Meter:
             compute_threads=1 + natives,
             gc_s=self._gc_s,
             gc_count=self._gc_count,
-            memory=[Memory(wall_s, *system.memory_bytes())],
+            memory=[Memory(wall_s, *sizes)] if (sizes := system.memory_bytes()) else [],
         )
         self._gc_s, self._gc_count = 0.0, 0
         return process, usages

@@ -1,5 +1,6 @@
-"""What the operating system knows of cores and threads. None is what it does not tell."""
+"""What the operating system knows of cores, threads and memory. None is what it does not tell."""
 
+import contextlib
 import math
 import os
 import sys
@@ -13,9 +14,14 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 def usable_cores() -> int:
     """Heeds affinity and cgroup quotas. loky's count would bring its imports into every program."""
-    cores = len(os.sched_getaffinity(0)) if IS_LINUX else os.cpu_count() or 1
-    quota = _quota() if IS_LINUX else math.inf
+    cores, quota = len(_own_cores()), _quota()
     return cores if quota >= cores else max(1, math.ceil(quota))
+
+
+def _own_cores() -> set[int]:
+    with contextlib.suppress(AttributeError, OSError):  # There is no affinity here.
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
 
 
 def _quota() -> float:
@@ -27,6 +33,11 @@ def _quota() -> float:
     pairs = (limit.split() for limit in limits)
     shares = [int(pair[0]) / int(pair[1]) for pair in pairs if len(pair) == 2 and pair[0].isdigit()]
     return min(shares, default=math.inf)
+
+
+def cpu_name() -> str | None:
+    lines = _read("/proc/cpuinfo").splitlines()
+    return next((e.partition(":")[2].strip() for e in lines if e.startswith("model name")), None)
 
 
 def thread_clock(native_id: int) -> int:
@@ -45,39 +56,50 @@ def thread_cpu_s(native_id: int) -> float | None:
 
 def thread_ready_s(native_id: int) -> float | None:
     """How long a thread has waited for a core."""
-    fields = _read(f"/proc/self/task/{native_id}/schedstat").split() if IS_LINUX else []
+    fields = _read(f"/proc/self/task/{native_id}/schedstat").split()
     return int(fields[1]) / 1e9 if len(fields) > 2 and int(fields[2]) else None
 
 
 def all_thread_ids() -> list[int]:
     """With those that Python did not start."""
-    tasks = Path("/proc/self/task")
-    return [int(each.name) for each in tasks.iterdir()] if IS_LINUX and tasks.is_dir() else []
+    try:
+        return [int(each.name) for each in Path("/proc/self/task").iterdir()]
+    except OSError:
+        return []
 
 
 def machine_cpu_s() -> float | None:
     """The time that all programs have spent on the cores that this one may use."""
-    if not IS_LINUX:
-        return None
-    ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    ours = {f"cpu{core}" for core in _own_cores()}
     rows = [line.split() for line in _read("/proc/stat").splitlines() if line.startswith("cpu")]
     ticks = [sum(map(int, row[1:4])) for row in rows if row[0] in ours]  # User, nice and system.
     return sum(ticks) / os.sysconf("SC_CLK_TCK") if ticks else None
 
 
-def memory_bytes() -> tuple[int, int]:
+def memory_bytes() -> tuple[int, int] | None:
     """This process's resident and reserved memory."""
-    if IS_LINUX and (pages := _read("/proc/self/statm").split()):
-        size = os.sysconf("SC_PAGE_SIZE")
-        return int(pages[1]) * size, int(pages[0]) * size
+    if sys.platform == "linux":
+        pages, size = _read("/proc/self/statm").split(), os.sysconf("SC_PAGE_SIZE")
+        return (int(pages[1]) * size, int(pages[0]) * size) if pages else None
     import psutil  # Loaded late: on Linux a profiled program is spared it.
 
     memory = psutil.Process().memory_info()
     return memory.rss, memory.vms
 
 
+def installed_bytes() -> int:
+    """The machine's memory."""
+    if sys.platform != "win32":
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    import psutil
+
+    return psutil.virtual_memory().total
+
+
 def _read(path: str | Path) -> str:
     """A small file of the kernel's, or nothing if this kernel has none."""
+    if not IS_LINUX:
+        return ""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:

@@ -1,15 +1,16 @@
 """A clean Python process at the end of a pipe, which never outlives its parent."""
 
 import contextlib
+import os
 import signal
 import time
 from collections.abc import Callable
 from typing import Any
 
-import psutil
 from loky.backend import get_context
 
 from paceline.ppo.workers.lifeline import end_group
+from paceline.timing.processes import end_descendants
 
 
 class GoneError(Exception):
@@ -66,11 +67,9 @@ class Child:
         """Wait for it to exit, and at the deadline kill it with all that it started."""
         self._process.join(max(0.0, deadline - time.monotonic()))
         if self._process.is_alive():
-            with contextlib.suppress(psutil.NoSuchProcess):  # It exited just now.
-                process = psutil.Process(self._process.pid)
-                for each in [*process.children(recursive=True), process]:
-                    with contextlib.suppress(psutil.NoSuchProcess):
-                        each.kill()
+            end_descendants(self._process.pid, force=True)
+            with contextlib.suppress(ProcessLookupError):  # It exited just now.
+                os.kill(self._process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
             self._process.join()
         end_group(self._process.pid)
         self._lifeline.close()

@@ -13,7 +13,7 @@ from paceline.ppo.network import Architecture
 from paceline.settings.schedules import Rates
 from paceline.settings.schema import Settings
 
-hidden = st.lists(st.integers(1, 40), max_size=3)
+hidden = st.lists(st.integers(1, 70), max_size=3)
 FUNCTIONS = {"tanh": torch.tanh, "relu": torch.relu, "silu": torch.nn.functional.silu}
 
 

@@ -26,7 +26,11 @@ def open_batch(source: EnvSource, indices: range, *, allow_vector: bool = True) 
                     f"n_envs={len(indices)} needs {len(indices)} environments, but env is one "
                     "instance. Pass its id or a function that makes one."
                 )
-            env = source.open_atari(len(indices)) if source.is_atari else source.open(index)
+            env = (
+                source.open_atari(len(indices))
+                if source.is_atari
+                else source.open(index, is_ours=True)
+            )
             if owned:
                 on_failure.callback(env.close)
             refuse_normalizers(env)

@@ -33,7 +33,7 @@ class Sums:
         def heard(action: Any) -> Any:
             result = step(action)
             # The caller says what is wrong with any other result.
-            if type(result) in (tuple, list) and len(result) == 5 and hasattr(result[4], "get"):
+            if isinstance(result, tuple | list) and len(result) == 5 and hasattr(result[4], "get"):
                 self.add(result[4])
             return result
 

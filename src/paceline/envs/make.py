@@ -115,8 +115,8 @@ class EnvSource:
             return names.creator_of(maker) if isinstance(maker, EnvSpec) else maker
         return None
 
-    def open(self, index: int) -> AnyEnv:
-        """Make copy number `index`."""
+    def open(self, index: int, *, is_ours: bool = False) -> AnyEnv:
+        """Make copy number `index`. `is_ours`: only paceline will step it."""
         if self.is_atari:
             assert self.atari is not None
             return AtariGame(self.env, self.atari, self.env_kwargs)
@@ -125,7 +125,8 @@ class EnvSource:
         maker = names.look_up(self.env) if isinstance(self.env, str) else self.env
         time_limit = self.max_episode_steps
         if isinstance(maker, EnvSpec):
-            made, time_limit = names.make_registered(maker, _own(self.env_kwargs), time_limit), None
+            made = names.make_registered(maker, _own(self.env_kwargs), time_limit, is_ours)
+            time_limit = None
         elif callable(maker) and not self.is_instance:
             made = self._call(maker, index)
         elif self.env_kwargs and self.is_instance:

@@ -4,10 +4,11 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from paceline.base.errors import InputError, brief, did_you_mean, missing_extra
 from paceline.envs.adapters import dm_control
@@ -18,7 +19,7 @@ _GYMNASIUM_OPTIONS = ("max_episode_steps", "disable_env_checker")
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
-def look_up(name: str) -> Callable[..., Any] | gym.envs.registration.EnvSpec:
+def look_up(name: str) -> Callable[..., Any] | EnvSpec:
     """Return a registered environment's spec, or a function that makes the environment."""
     if references.is_not_repeatable(name):
         raise InputError(
@@ -50,8 +51,9 @@ def look_up(name: str) -> Callable[..., Any] | gym.envs.registration.EnvSpec:
 
 
 def make_registered(
-    spec: gym.envs.registration.EnvSpec, kwargs: Mapping[str, Any], max_episode_steps: int | None
+    spec: EnvSpec, kwargs: Mapping[str, Any], max_episode_steps: int | None, is_ours: bool
 ) -> Any:
+    """With `is_ours` a reset is sure to come first, so the wrapper that checks that is left out."""
     if "mujoco" in str(spec.entry_point) and kwargs.get("render_mode") != "human":
         choose_renderer()
     own = {key: kwargs[key] for key in kwargs if key not in _GYMNASIUM_OPTIONS}
@@ -60,10 +62,10 @@ def make_registered(
     options = {"disable_env_checker": True, **kwargs}
     options.setdefault("max_episode_steps", max_episode_steps)
     with _naming_extras(spec):
-        return gym.make(spec.id, **options)
+        return gym.make(replace(spec, order_enforce=False) if is_ours else spec.id, **options)
 
 
-def creator_of(spec: gym.envs.registration.EnvSpec) -> Callable[..., Any]:
+def creator_of(spec: EnvSpec) -> Callable[..., Any]:
     entry = spec.entry_point
     if entry is None:
         raise InputError(f"{spec.id} is registered without an entry point.")
@@ -72,7 +74,7 @@ def creator_of(spec: gym.envs.registration.EnvSpec) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def _naming_extras(spec: gym.envs.registration.EnvSpec) -> Iterator[None]:
+def _naming_extras(spec: EnvSpec) -> Iterator[None]:
     try:
         yield
     except gym.error.DependencyNotInstalled as error:

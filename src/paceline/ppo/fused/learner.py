@@ -3,8 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -15,6 +14,7 @@ from paceline.envs.transitions import Pulse
 from paceline.ppo.fused import loss, mlp, update
 from paceline.ppo.fused.buffers import aligned_zeros, round_up
 from paceline.ppo.fused.functions import ACTIVATIONS
+from paceline.ppo.fused.pairing import FIRST, SECOND, Pair
 from paceline.ppo.fused.simd import PANEL
 from paceline.ppo.network import Architecture, Floats, Weights
 from paceline.ppo.protocols import LOSSES, Adam, Batch, Update
@@ -24,8 +24,6 @@ from paceline.settings.schema import Settings
 
 _CHUNK = 256  # Samples whose weight gradients are summed in one pass.
 _COLUMNS = [getattr(loss, name.upper()) for name in LOSSES]
-
-Step = Callable[[NDArray[np.int64], NDArray[np.float64]], int]
 
 
 class FusedLearner:
@@ -52,7 +50,7 @@ class FusedLearner:
             self._put(update.FIRST_MOMENT, adam.first_moments)
             self._put(update.SECOND_MOMENT, adam.second_moments)
             self._controls[loss.ADAM_STEPS] = adam.steps
-        self._latest: tuple[Floats, NDArray[np.int64]]
+        self._arrays: tuple[Any, ...]
         self._heads = np.array(architecture.heads, np.int64)
         n_targets = loss.ACTIONS - loss.RETURN + len(architecture.heads) + architecture.actor[-1]
         self._n_columns = architecture.actor[0] + n_targets
@@ -112,27 +110,11 @@ class FusedLearner:
         columns = (batch.inputs, *(each[:, None] for each in targets), batch.actions, batch.masks)
         np.concatenate(columns, axis=1, out=samples)
         self._set_controls(rates)
-        epochs: list[NDArray[np.float64]] = []
-        durations, status, next_pulse = [], update.STEPPED, 0.0
-        with self._stepping(samples) as step:
-            while len(epochs) < self._settings.n_epochs and status == update.STEPPED:
-                order = rng.permutation(size).astype(np.int64, copy=False)
-                losses = np.zeros((math.ceil(size / batch_size), loss.N_LOSSES))
-                start = perf_counter()
-                for index, row in enumerate(losses):
-                    picks = order[index * batch_size : (index + 1) * batch_size]
-                    status = step(picks, row)
-                    end = perf_counter()
-                    durations.append(end - start)
-                    start = end
-                    if status != update.STEPPED:
-                        break
-                    if end >= next_pulse:
-                        next_pulse, start = pulse(size), perf_counter()
-                epochs.append(losses[: index + 1, _COLUMNS])
-        if status == update.NOT_FINITE:
-            require_finite(epochs[-1])
-        self._latest = samples, picks
+        self._order, self._results = np.empty(size, np.int64), _results(-(-size // batch_size))
+        with contextlib.closing(Pair()) as pair:
+            self._arrays = (*self._actor, *self._critic, self._store, self._heads, samples)
+            self._arrays += (self._controls, pair.signals, self._order, self._results)
+            epochs, durations = self._epochs(pair, rng, pulse)
         moments = (self._get(update.FIRST_MOMENT), self._get(update.SECOND_MOMENT))
         return Update(
             self._get(update.PARAMETERS),
@@ -142,18 +124,44 @@ class FusedLearner:
             durations,
         )
 
+    def _epochs(
+        self, pair: Pair, rng: np.random.Generator, pulse: Pulse
+    ) -> tuple[list[NDArray[np.float64]], list[float]]:
+        """Each epoch's losses, and each minibatch's seconds."""
+        size, batch_size = len(self._order), self._settings.batch_size
+        train = update.train_minibatch.unchecked()
+        step, second = (functools.partial(train, side, *self._arrays) for side in (FIRST, SECOND))
+        epochs: list[NDArray[np.float64]] = []
+        durations, status, next_pulse = [], update.STEPPED, 0.0
+        while len(epochs) < self._settings.n_epochs and status == update.STEPPED:
+            self._order[:] = rng.permutation(size)
+            start = perf_counter()
+            for row, first in enumerate(range(0, size, batch_size)):
+                status = step(row, first, first + batch_size)
+                end = perf_counter()
+                durations.append(end - start)
+                if status != update.STEPPED:
+                    break
+                if pair.thread is not None:
+                    pair.note_minibatch(end)
+                elif len(durations) == 1 and self._threads > 1:
+                    pair.invite(functools.partial(second, 0, 0, 0), end - start)
+                start = end
+                if end >= next_pulse:
+                    next_pulse, start = pulse(size), perf_counter()
+            epochs.append(self._results[: row + 1, _COLUMNS])
+        if status == update.NOT_FINITE:
+            require_finite(epochs[-1])
+        self._latest = first, first + batch_size
+        return epochs, durations
+
     def gradient(self) -> Weights:
         """The clipped gradient on the latest minibatch, at the weights of now."""
-        (samples, picks), losses = self._latest, np.zeros(loss.N_LOSSES)
-        self._store[update.GRADIENT] = 0
-        both = update.ACTOR_GRADIENT | update.CRITIC_GRADIENT
-        update.train_minibatch(both, *self._arrays(samples), picks, losses)
-        norm = math.sqrt(losses[loss.ACTOR_SQUARES] + losses[loss.CRITIC_SQUARES])
+        self._store[update.GRADIENT], self._controls[loss.MAX_KL] = 0, -np.inf  # So no step.
+        update.train_minibatch(FIRST, *self._arrays, 0, *self._latest)
+        norm = self._results[0, loss.GRAD_NORM]
         self._store[update.GRADIENT] *= min(1.0, self._settings.max_grad_norm / (norm + 1e-6))
         return self._get(update.GRADIENT)
-
-    def _arrays(self, samples: Floats) -> tuple[Any, ...]:
-        return (*self._actor, *self._critic, self._store, self._heads, samples, self._controls)
 
     def _set_controls(self, rates: Rates) -> None:
         settings, controls = self._settings, self._controls
@@ -170,27 +178,7 @@ class FusedLearner:
         controls[loss.MAX_KL] = np.inf if settings.target_kl is None else 1.5 * settings.target_kl
         self._store[update.GRADIENT] = 0  # An update that stopped early left its last one here.
 
-    @contextlib.contextmanager
-    def _stepping(self, samples: Floats) -> Iterator[Step]:
-        """Yield `step(picks, losses)`, which trains on one minibatch."""
-        train = update.train_minibatch.unchecked()
-        arrays = self._arrays(samples)
-        if self._threads == 1:
-            yield functools.partial(train, update.EVERYTHING, *arrays)
-            return
-        # Each thread also takes Adam's step on its network, whose weights so stay in its core's
-        # cache. The second thread does its jobs in order, and its last one before the block ends.
-        with ThreadPoolExecutor(1, "paceline-critic") as second_thread:
 
-            def step(picks: NDArray[np.int64], losses: NDArray[np.float64]) -> int:
-                arguments = (*arrays, picks, losses)
-                critic = second_thread.submit(train, update.CRITIC_GRADIENT, *arguments)
-                train(update.ACTOR_GRADIENT, *arguments)
-                critic.result()
-                status: int = train(update.JUDGE, *arguments)
-                if status == update.STEPPED:
-                    second_thread.submit(train, update.CRITIC_STEP, *arguments)
-                    train(update.ACTOR_STEP, *arguments)
-                return status
-
-            yield step
+def _results(minibatches: int) -> NDArray[np.float64]:
+    """The second thread's row comes last, a cache line away from the others."""
+    return np.zeros((minibatches + 2, loss.N_LOSSES))

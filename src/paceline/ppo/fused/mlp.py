@@ -12,7 +12,14 @@ import numpy as np
 
 from paceline.ppo.fused.functions import activate
 from paceline.ppo.fused.simd import PANEL, Pointer, at, rows_at, variable
-from paceline.ppo.fused.tiles import add_row_bias, dot_tile, multiply_each, product_tile
+from paceline.ppo.fused.tiles import (
+    add_row_bias,
+    dot_tile,
+    multiply_each,
+    product_tile,
+    transpose,
+    turned_tile,
+)
 from paceline.ppo.jit import helper
 
 # A network is an int64 table with a row for each layer and these columns. WEIGHT and BIAS are
@@ -23,13 +30,15 @@ Table = Any
 ONES = 0
 """The first row of a panel is all ones: the input that a bias multiplies."""
 
-_BLOCK = 16  # Input rows that stay in the first-level cache while every delta passes over them.
+_TURNED = PANEL
+"""The next PANEL rows are room for as many inputs, transposed."""
+_WORTH_TURNING = 16  # Outputs.
 
 
 def lay_out(sizes: tuple[int, ...], activation: int, offset: int) -> tuple[Table, int]:
     """Return the table of a network whose parameters start at `offset`, and its panel's size."""
     layers = []
-    source, row = 1, 1 + sizes[0]
+    source, row = 1 + PANEL, 1 + PANEL + sizes[0]
     for n_in, n_out in pairwise(sizes):
         bias = offset + n_in * n_out
         rows = (source * PANEL, row * PANEL, (row + n_out) * PANEL)
@@ -77,6 +86,7 @@ def _product(finish: Any, extra_stride: int) -> Any:
 _affine = _product(add_row_bias, 1)
 _chain_rule = _product(multiply_each, PANEL)
 _dot_3x4, _dot_3x1, _dot_1x4, _dot_1x1 = (dot_tile(r, c) for r in (3, 1) for c in (4, 1))
+_turned_6, _turned_4 = turned_tile(6), turned_tile(4)
 
 
 @helper
@@ -106,12 +116,23 @@ def backward(layers: Table, parameters: Pointer, panel: Pointer) -> None:
 
 @helper
 def _add_dots(
-    out: Pointer, a: Pointer, rows: int, b: Pointer, columns: int, panel_size: int, panels: int
+    out: Pointer, a: Pointer, rows: int, b: Pointer, columns: int, work: tuple[Pointer, int, int]
 ) -> None:
     """Add the dot product of each row of `a` with each row of `b` to out[rows, columns]."""
-    for block in range(0, columns, _BLOCK):
-        stop = min(block + _BLOCK, columns)
-        row = 0
+    turned, panel_size, panels = at(work[0], _TURNED), work[1], work[2]
+    for block in range(0, columns, PANEL):
+        stop, row = min(block + PANEL, columns), 0
+        if stop - block == PANEL and rows >= _WORTH_TURNING:
+            for start in range(0, panels * panel_size, panel_size):
+                transpose(at(turned, start), at(b, start + block * PANEL))
+            while rows - row >= 4:
+                target, left = at(out, row * columns + block), at(a, row * PANEL)
+                if rows - row >= 6 and rows - row != 8:
+                    _turned_6(target, columns, left, turned, panel_size, panels)
+                    row += 6
+                else:
+                    _turned_4(target, columns, left, turned, panel_size, panels)
+                    row += 4
         while row < rows:
             tall = rows - row >= 3
             left = at(a, row * PANEL)
@@ -140,5 +161,5 @@ def add_gradients(
         n_in, n_out = layers[index, N_IN], layers[index, N_OUT]
         weight, bias = at(gradient, layers[index, WEIGHT]), at(gradient, layers[index, BIAS])
         inputs, deltas = at(work, layers[index, INPUT]), at(work, layers[index, DELTA])
-        _add_dots(weight, deltas, n_out, inputs, n_in, panel_size, panels)
-        _add_dots(bias, at(work, ONES), variable(1), deltas, n_out, panel_size, panels)
+        _add_dots(weight, deltas, n_out, inputs, n_in, (work, panel_size, panels))
+        _add_dots(bias, at(work, ONES), variable(1), deltas, n_out, (work, panel_size, panels))

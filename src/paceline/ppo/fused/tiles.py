@@ -4,6 +4,7 @@ A compiler does not keep a block of twelve accumulators in registers by itself, 
 more to call than a 64-wide product takes.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -65,6 +66,11 @@ class _Vectors:
             scalar = self.broadcast(pointer)
             for slot, vector in zip(row, vectors, strict=True):
                 self.add_product(slot, scalar, vector)
+
+    def add_row(self, slots: list[Any], out: Any) -> None:
+        for column, slot in enumerate(slots):
+            target = self.offset(out, column * LANES)
+            self.store(self.builder.fadd(self.load(target), self.builder.load(slot)), target)
 
     def sum_each(self, a: Any, b: Any, c: Any, d: Any) -> Any:
         """Reduce four vectors to one vector of their four sums."""
@@ -157,6 +163,55 @@ def dot_tile(rows: int, columns: int) -> Any:
             target = emit.offset(out, row, out_stride)
             emit.store(builder.fadd(emit.load(target, sums.type), sums), target)
 
+    return _summing_tile(generate)
+
+
+@intrinsic
+def transpose(_: Any, out: Any, source: Any) -> Any:
+    """Of a [PANEL, PANEL] block, a square of registers at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        emit, lanes = _Vectors(builder), range(LANES)
+        for top, left in itertools.product(range(0, PANEL, LANES), repeat=2):
+            rows = [emit.load(emit.offset(arguments[1], (top + n) * PANEL + left)) for n in lanes]
+            for step in (1 << bit for bit in range(LANES.bit_length() - 1)):
+                # Swap the two off-diagonal parts, each `step` wide, of every pair of rows.
+                upper = [LANES + n - step if n & step else n for n in lanes]
+                lower = [LANES + n if n & step else n + step for n in lanes]
+                rows = [
+                    emit.shuffle(rows[n & ~step], rows[n | step], lower if n & step else upper)
+                    for n in lanes
+                ]
+            for n, row in enumerate(rows):
+                emit.store(row, emit.offset(arguments[0], (left + n) * PANEL + top))
+
+    return types.void(POINTER, POINTER), generate
+
+
+def turned_tile(rows: int) -> Any:
+    """Make `dot_tile(rows, PANEL)` for a transposed `b`, which leaves no lanes to add up:
+
+    out[r * out_stride + c] += sum(a[p, r, lane] * b[p, lane, c] for p for lane)
+    """
+    columns = range(0, PANEL, LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, out_stride, a, b, panel_stride, panels = arguments
+        emit = _Vectors(builder)
+        slots = emit.accumulators(rows, len(columns))
+        with cgutils.for_range(builder, panels) as loop:
+            a_p, b_p = (emit.offset(x, loop.index, panel_stride) for x in (a, b))
+            with cgutils.for_range(builder, cgutils.intp_t(PANEL)) as lane:
+                a_k = emit.offset(a_p, lane.index)
+                scalars = (emit.offset(a_k, row * PANEL) for row in range(rows))
+                emit.add_outer_product(slots, scalars, emit.offset(b_p, lane.index, PANEL))
+        for row in range(rows):
+            emit.add_row(slots[row], emit.offset(out, row, out_stride))
+
+    return _summing_tile(generate)
+
+
+def _summing_tile(generate: Callable[..., None]) -> Any:
     @intrinsic
     def tile(_: Any, out: Any, out_stride: Any, a: Any, b: Any, stride: Any, panels: Any) -> Any:
         return types.void(POINTER, INDEX, POINTER, POINTER, INDEX, INDEX), generate
@@ -192,9 +247,7 @@ def gathering_tile(rows: int) -> Any:
         for row in range(rows):
             with builder.if_then(exists[row], likely=True):
                 start = emit.offset(out, builder.load(emit.offset(out_rows.data, row)))
-                for slot, column in zip(slots[row], columns, strict=True):
-                    target = emit.offset(start, column)
-                    emit.store(builder.fadd(emit.load(target), builder.load(slot)), target)
+                emit.add_row(slots[row], start)
 
     @intrinsic
     def tile(

@@ -20,13 +20,13 @@ import numpy as np
 from numpy import float32
 
 from paceline.ppo.fused import loss, mlp
+from paceline.ppo.fused.pairing import SECOND, START, STATUS, STOP, has_arrived, meet
 from paceline.ppo.fused.simd import PANEL, Pointer, at, filled, rows_at, total, variable
 from paceline.ppo.jit import helper, kernel
 
 Array = Any
 
 PARAMETERS, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = range(4)
-ACTOR_GRADIENT, CRITIC_GRADIENT, JUDGE, ACTOR_STEP, CRITIC_STEP, EVERYTHING = 1, 2, 4, 8, 16, 31
 STEPPED, KL_EXCEEDED, NOT_FINITE = range(3)
 
 ZERO, ONE = float32(0), float32(1)  # A plain literal would widen a loop to float64.
@@ -35,7 +35,7 @@ _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-5
 _NEGLIGIBLE = float32(1e-30)
 
 _NETWORK = "i8[:, ::1], f4[:, ::1], f4[::1]"
-_MINIBATCH = "f4[:, ::1], i8[::1], f4[:, ::1], f8[::1], i8[::1], f8[::1]"
+_SHARED = "f4[:, ::1], i8[::1], f4[:, ::1], f8[::1], i8[::1], i8[::1]"
 
 
 @helper
@@ -64,7 +64,7 @@ def _advantage_moments(samples: Array, picks: Array, column: int) -> tuple[float
 
 @helper
 def _differentiate(
-    is_actor: int,
+    is_actor: bool,
     layers: Array,
     work: Array,
     targets_array: Array,
@@ -157,9 +157,9 @@ def _adam(store: Array, start: int, stop: int, controls: Array) -> None:
         gradient[i] = ZERO
 
 
-@kernel(f"i8(i8, {_NETWORK}, {_NETWORK}, {_MINIBATCH})", nogil=True)
+@kernel(f"i8(i8, {_NETWORK}, {_NETWORK}, {_SHARED}, f8[:, ::1], i8, i8, i8)", nogil=True)
 def train_minibatch(
-    parts: int,
+    side: int,
     actor: Array,
     actor_work: Array,
     actor_targets: Array,
@@ -170,27 +170,50 @@ def train_minibatch(
     heads: Array,
     samples: Array,
     controls: Array,
-    picks: Array,
-    losses: Array,
+    signals: Array,
+    order: Array,
+    results: Array,
+    row: int,
+    start: int,
+    stop: int,
 ) -> int:
-    """Forward, loss, backward, clipping and Adam; or only the `parts` that one thread does.
+    """Forward, loss, backward, clipping and Adam, on the samples `order[start:stop]`.
 
-    The gradient stays in the store if no step was taken.
+    The losses go to `results[row]`, and the gradient stays in the store if no step was taken.
+    The second thread stays in here until it is dismissed, and does the actor's part of each call
+    of the first. Its losses go by way of the last row.
     """
-    rest = (store, heads, samples, controls, picks, losses)
-    start, middle, end = variable(0), critic[0, mlp.WEIGHT], store.shape[1]
-    if parts & ACTOR_GRADIENT:
-        _differentiate(variable(True), actor, actor_work, actor_targets, *rest)
-        losses[loss.ACTOR_SQUARES] = _sum_of_squares(store, start, middle)
-    if parts & CRITIC_GRADIENT:
-        _differentiate(variable(False), critic, critic_work, critic_targets, *rest)
-        losses[loss.CRITIC_SQUARES] = _sum_of_squares(store, middle, end)
-    status = _judge(controls, losses) if parts & JUDGE else STEPPED
-    if status == STEPPED and parts & ACTOR_STEP:
-        _adam(store, start, middle, controls)
-    if status == STEPPED and parts & CRITIC_STEP:
-        _adam(store, middle, end, controls)
-    return status
+    is_second = side == SECOND
+    is_paired = is_second or has_arrived(signals)
+    losses, theirs = results[len(results) - 1 if is_second else row], results[len(results) - 1]
+    edges = (variable(0), critic[0, mlp.WEIGHT], store.shape[1])
+    first, end = (0, 1) if is_second else (1, 2) if is_paired else (0, 2)
+    if not is_second:
+        signals[START], signals[STOP] = start, stop
+    while not is_paired or meet(signals, side):
+        picks = order[signals[START] : signals[STOP]]
+        losses[:] = 0
+        for network in range(first, end):
+            is_actor = network == 0
+            own = (actor, actor_work, actor_targets)
+            own = own if is_actor else (critic, critic_work, critic_targets)
+            _differentiate(is_actor, *own, store, heads, samples, controls, picks, losses)
+            squares = _sum_of_squares(store, edges[network], edges[network + 1])
+            losses[loss.ACTOR_SQUARES + network] = squares
+        if is_paired:
+            meet(signals, side)
+        if not is_second:
+            for index in range(loss.N_LOSSES * is_paired):
+                losses[index] += theirs[index]
+            signals[STATUS] = _judge(controls, losses)
+        if is_paired:
+            meet(signals, side)
+        if signals[STATUS] == STEPPED:
+            for network in range(first, end):
+                _adam(store, edges[network], edges[network + 1], controls)
+        if not is_second:
+            break
+    return int(signals[STATUS])
 
 
 @kernel("void(i8[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1], i8[::1], f4[::1])", nogil=True)

@@ -37,6 +37,8 @@ _HOMES = {
 if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
 
     def __getattr__(name: str) -> Any:
+        if name in ("bench", "report", "sb3"):
+            return import_module(f"paceline.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'paceline' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(_HOMES[name]), name)

@@ -16,6 +16,10 @@ FREE = ("device", "learner", "threads", "workers", "step_timeout", *ONLOOKERS)
 """Settings that say where the same training runs, and what is noted of it. They may change."""
 
 
+def run_name(env: str, variant: str | None, seed: int) -> str:
+    return f"{references.label(env)}{f' ({variant})' if variant else ''}, seed {seed}"
+
+
 class Job(NamedTuple):
     variant: str
     env: str
@@ -31,8 +35,7 @@ class Job(NamedTuple):
         return Path(variant, folder_name(self.env), f"seed-{self.seed}")
 
     def __str__(self) -> str:
-        variant = f" ({self.variant})" if self.variant else ""
-        return f"{references.label(self.env)}{variant}, seed {self.seed}"
+        return run_name(self.env, self.variant, self.seed)
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -13,13 +13,13 @@ from paceline.bench.plan import Plan
 from paceline.bench.references import Reference
 from paceline.bench.standings import Standing
 from paceline.bench.suite import Variant
+from paceline.runs.episodes import WINDOW
 from paceline.settings.recipes import Kind
 from paceline.settings.references import label
 from paceline.settings.request import Request
 from paceline.settings.schema import FIELDS, parse_settings, to_plain
 
 _AGGREGATES = {"iqm": statistics.iqm, "median": statistics.median, "mean": statistics.mean}
-_WINDOW = 100
 _RLLIB = (
     "RLlib's targets are Rainbow's scores at 200M frames from human starts: context, and no pass "
     "mark for PPO."
@@ -62,7 +62,7 @@ def score(plan: Plan, standings: Sequence[Standing]) -> dict[str, Any]:
 
 
 def _run(standing: Standing) -> dict[str, Any]:
-    job, *_ = standing
+    job = standing.job
     names = {"env": job.env, "variant": job.variant or None, "seed": job.seed}
     figures = {key: value for key, value in standing._asdict().items() if key != "job"}
     return {**names, "path": job.path.as_posix(), "budget": job.steps, **figures}
@@ -188,8 +188,8 @@ def _changed(env: str, first: Variant, second: Variant) -> set[str]:
 def _context(
     plan: Plan, references: dict[str, Reference], runs: Sequence[Standing]
 ) -> Iterator[str]:
-    if few := sum(_is_scored(each) and (each.episodes or _WINDOW) < _WINDOW for each in runs):
-        yield f"In {few:,} of {len(runs):,} runs the score is of fewer than {_WINDOW} episodes."
+    if few := sum(_is_scored(each) and (each.episodes or WINDOW) < WINDOW for each in runs):
+        yield f"In {few:,} of {len(runs):,} runs the score is of fewer than {WINDOW} episodes."
     known = {env: each for env, each in references.items() if each.steps and each.recipe}
     for steps, recipe in sorted({(each.steps, each.recipe) for each in known.values()}):
         envs = [env for env, each in known.items() if (each.steps, each.recipe) == (steps, recipe)]

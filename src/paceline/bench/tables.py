@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from paceline.bench.job import run_name
 from paceline.bench.statistics import CONFIDENCE
 from paceline.settings.references import label
 from paceline.timing.markup import as_html
@@ -44,9 +45,8 @@ def variants_of(data: dict[str, Any]) -> dict[str, Any]:
     return data["variants"] or {"": data}
 
 
-def run_name(run: dict[str, Any]) -> str:
-    variant = f" ({run['variant']})" if run["variant"] else ""
-    return f"{label(run['env'])}{variant}, seed {run['seed']}"
+def _name_of(run: dict[str, Any]) -> str:
+    return run_name(run["env"], run["variant"], run["seed"])
 
 
 def listing(data: dict[str, Any]) -> Iterator[str | Table]:
@@ -54,7 +54,7 @@ def listing(data: dict[str, Any]) -> Iterator[str | Table]:
     left = sum(run["budget"] - run["steps"] for run in runs if run["state"] != "finished")
     rows = [
         Row(
-            run_name(run),
+            _name_of(run),
             (f"{run['budget']:,}", f"{run['steps']:,}", run["state"]),
             text=run["path"],
         )
@@ -82,7 +82,7 @@ def sections(data: dict[str, Any]) -> Iterator[str | Table]:
 
 def failures(data: dict[str, Any]) -> Iterator[str]:
     for run in data["failed"][:_MAX_FAILURES]:
-        yield f"Failed: {run_name(run)}. {run['cause']}"
+        yield f"Failed: {_name_of(run)}. {run['cause']}"
     yield from more(len(data["failed"]) - _MAX_FAILURES, "failures")
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paceline.base.files import write_atomically, writing
+from paceline.runs.folder import stamp
 from paceline.runs.status import FILE_NAME
 
 _REPLACED, _LAST = (".safetensors", ".json", ".yaml"), "checkpoint.safetensors"
@@ -20,7 +21,7 @@ class Piece(NamedTuple):
 class Sender:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._sent: dict[str, tuple[tuple[int, int], int, bytes]] = {}
+        self._sent: dict[str, tuple[int, int, bytes]] = {}
         """Each file's stamp, length and last bytes."""
 
     def changes(self) -> list[Piece]:
@@ -34,8 +35,7 @@ class Sender:
         name = path.relative_to(self._folder).as_posix()
         known, length, tail = self._sent.get(name, (None, 0, b""))
         try:
-            status = path.stat()
-            if (stamp := (status.st_mtime_ns, status.st_size)) == known:
+            if (now := stamp(path)) == known:
                 return None
             with path.open("rb") as file:
                 file.seek(length - len(tail))
@@ -44,7 +44,7 @@ class Sender:
                 data = file.read()
         except FileNotFoundError:  # Its writer has removed it.
             return None
-        self._sent[name] = stamp, length + len(data), (tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        self._sent[name] = now, length + len(data), (tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         return Piece(name, length, data)
 
 

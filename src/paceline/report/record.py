@@ -12,6 +12,7 @@ from paceline.report.files import write_report
 from paceline.report.occurrences import Occurrences
 from paceline.report.trace import trace_events
 from paceline.runs import metrics
+from paceline.runs.episodes import WINDOW
 from paceline.settings.config import Config
 from paceline.timing.account import Account
 from paceline.timing.markup import as_html
@@ -56,7 +57,7 @@ class Run:
         else:
             lines.append(
                 f"Mean return {mean:.5g} and length {length:.5g}, "
-                f"over the last {min(episodes, 100):.0f} of {episodes:,.0f} episodes"
+                f"over the last {min(episodes, WINDOW):.0f} of {episodes:,.0f} episodes"
             )
         if self.best:
             score, steps = self.best["mean_return"], self.best["steps"]

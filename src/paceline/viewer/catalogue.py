@@ -49,8 +49,8 @@ class Catalogue:
                 name = os.fsencode(folder.relative_to(root).as_posix().replace("\\", "\\\\"))
                 key = name.decode(errors="backslashreplace")
                 entry = self._entries.get(key)
-                is_known = entry is not None and entry.folder.path == folder
-                entry = entry if entry is not None and is_known else Entry(key, folder)
+                if entry is None or entry.folder.path != folder:
+                    entry = Entry(key, folder)
                 entry.kinds = kinds
                 yield key, entry
             if depth < MAX_DEPTH and "pyvenv.cfg" not in files:

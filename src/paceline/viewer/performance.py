@@ -49,15 +49,15 @@ class _Newest:
     def __init__(self, path: Path) -> None:
         self._path, self._stamp = path, -1
         self.update()
-        self.plan, self.memory_size = self._policy.plan, self._policy.memory_size
+        policy = self.saved.state.policy
+        self.plan, self.memory_size = policy.plan, policy.memory_size
 
     def update(self) -> None:
         if (now := stamp(self._path)) != self._stamp:
             self.saved, self._stamp = read_saved(self._path), now
-            self._policy = self.saved.state.policy
 
     def decide(self, observed: Any, masks: Any, memories: Any, rng: Any) -> tuple[Any, Any]:
-        return self._policy.decide(observed, masks, memories, rng)
+        return self.saved.state.policy.decide(observed, masks, memories, rng)
 
 
 class _Camera:

@@ -5,12 +5,15 @@ import sys
 
 from benchmarks import (
     breakout,
+    chart,
     dropin,
     environments,
     footprint,
+    fuzzing,
     learning,
     profiling,
     pytorch,
+    solving,
     suites,
     training,
     watching,
@@ -19,15 +22,18 @@ from paceline.runs.provenance import provenance
 
 TABLES = {
     "training": training.run,
+    "solving": solving.run,
     "environments": environments.run,
     "torch": pytorch.run,
     "sb3": dropin.run,
     "profiling": profiling.run,
     "watching": watching.run,
     "footprint": footprint.run,
+    "fuzzing": fuzzing.run,
     "learning": learning.run,
     "suites": suites.run,
     "breakout": breakout.run,
+    "chart": chart.run,
 }
 
 

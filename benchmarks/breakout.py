@@ -5,6 +5,7 @@ The run is kept in runs/breakout, and goes on from there. Its curve replaces doc
 
 import json
 
+from benchmarks.chart import save
 from benchmarks.harness import ROOT, verdict
 
 _TARGET, _STEPS = 10, 1_000_000
@@ -28,12 +29,11 @@ def run(_only, _rounds):
 def _draw(curve):
     from matplotlib import pyplot, ticker
 
-    with pyplot.rc_context({"svg.fonttype": "none", "svg.hashsalt": "paceline"}):
-        figure, axes = pyplot.subplots(figsize=(7, 3.2), layout="constrained")
-        axes.plot(list(curve), list(curve.values()))
-        axes.axhline(_TARGET, color="grey", linestyle=":")
-        axes.set(xlabel="steps", ylabel="mean score of the last 100 games", xlim=0, ylim=0)
-        axes.set_title("ALE/Breakout-v5, recipe atari, seed 1")
-        axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
-        axes.spines[["top", "right"]].set_visible(False)
-        figure.savefig(ROOT / "docs/breakout.svg", metadata={"Date": None, "Creator": None})
+    figure, axes = pyplot.subplots(figsize=(7, 3.2), layout="constrained")
+    axes.plot(list(curve), list(curve.values()))
+    axes.axhline(_TARGET, color="grey", linestyle=":")
+    axes.set(xlabel="steps", ylabel="mean score of the last 100 games", xlim=0, ylim=0)
+    axes.set_title("ALE/Breakout-v5, recipe atari, seed 1")
+    axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    axes.spines[["top", "right"]].set_visible(False)
+    save(figure, "breakout.svg")

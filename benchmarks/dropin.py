@@ -4,9 +4,10 @@ import functools
 import importlib
 import statistics
 from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
 
 from benchmarks.harness import CORES, Program, at_each_thread_count, race, spread, verdict
-from benchmarks.trainers import timed_rate
+from benchmarks.trainers import bare, ready_made_actions, timed_rate
 
 OURS, THEIRS = "paceline.sb3", "stable_baselines3"
 # The environment, whether it has VecNormalize and a callback, the floor and the goal.
@@ -38,6 +39,20 @@ def script(module, env, steps, seed, is_equipped=False):
     }
 
 
+def vec_env_alone(env, steps, seed, is_equipped):
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    venv = make_vec_env(env, seed=seed)
+    venv = VecNormalize(venv) if is_equipped else venv
+    actions = [each[None] for each in ready_made_actions(venv, steps, seed)]
+    venv.reset()
+    start = perf_counter()
+    for each in actions:
+        venv.step(each)
+    return {"rate": steps / (perf_counter() - start)}
+
+
 def run(only, rounds):
     for env, is_equipped, floor, goal in ROWS:
         title = f"speed: {env}" + ", with VecNormalize and a callback" * is_equipped
@@ -46,6 +61,8 @@ def run(only, rounds):
             contenders = {
                 "paceline.sb3": [Program(script, {"module": OURS, **work})],
                 "SB3": at_each_thread_count(script, {"module": THEIRS, **work}),
+                "SB3's VecEnv alone": [Program(vec_env_alone, work)],
+                "bare environment": [Program(bare, work)],
             }
             yield race(title, contenders, rounds, peer="SB3", floor=floor, goal=goal)
     for env, steps in LEARNING:

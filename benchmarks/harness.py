@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+RACES = ROOT / "runs/races.jsonl"
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 THREAD_COUNTS = sorted({1, min(2, CORES), min(4, CORES), CORES})
 
@@ -76,12 +77,13 @@ def race(title, contenders, rounds, *, peer, floor, goal=None, unit="steps/s", m
             )
 
     print(f"\n{title}\n  {'':<36}{unit:>16}{'return':>9}{'peak MB':>9}   ours / theirs (range)")
-    ratios = {}
+    ratios, rates = {}, {}
     for name in contenders:
         own = [
             (each[1], runs) for each, runs in zip(entries, results, strict=True) if each[0] == name
         ]
         program, runs = max(own, key=lambda pair: (len(pair[1]), median(pair[1], "rate")))
+        rates[name] = [run["rate"] for run in runs]
         ratios[name] = [
             ours["rate"] / run["rate"] for ours, run in zip(results[0], runs, strict=True)
         ]
@@ -92,6 +94,11 @@ def race(title, contenders, rounds, *, peer, floor, goal=None, unit="steps/s", m
             f"{'-' if reached is None else round(reached):>9}{median(runs, 'peak_mb'):>9.0f}   "
             + ("" if runs is results[0] else spread(ratios[name], "{:.2f}x"))
         )
+    if shares := [run["shares"] for run in results[0] if "shares" in run]:
+        print("  our time:", ", ".join(f"{k} {median(shares, k):.0%}" for k in shares[0]))
+    RACES.parent.mkdir(exist_ok=True)
+    with RACES.open("a") as file:
+        print(json.dumps({"title": title, "rates": rates}), file=file)
     ratio = statistics.median(ratios[peer])
     target = f"floor {floor}x" + (
         f", goal {goal}x {'met' if ratio >= goal else 'missed'}" if goal else ""

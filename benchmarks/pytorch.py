@@ -16,7 +16,7 @@ def pong(steps, seed, **sizes):
         rate = trainers.timed_rate(
             lambda count: results.append(agent.learn(count, progress=False)), steps, sizes
         )
-    return {"rate": rate, "return": results[-1].mean_return}
+    return trainers.outcome(rate, results[-1])
 
 
 def sb3_pong(steps, seed, vector, **sizes):

@@ -51,7 +51,15 @@ def paceline(env, steps, seed, per_minibatch=False, **work):
             results.append(agent.learn(count, progress=False))
 
         rate = timed_rate(learn, steps, work, per_minibatch and (FusedLearner, "update"))
-    return {"rate": rate, "return": results[-1].mean_return}
+    return outcome(rate, results[-1])
+
+
+def outcome(rate, result):
+    """With the shares of our time, from the run's own account."""
+    lane, whole = result.profile.lanes[0], result.profile.working_s
+    shares = {"environment": lane.seconds("env_step", "env_reset") / whole}
+    shares |= {phase: lane.seconds(phase) / whole for phase in ("policy", "update", "other")}
+    return {"rate": rate, "return": result.mean_return, "shares": shares}
 
 
 def sb3_style(algorithm, env, steps, seed, per_minibatch=False, policy="MlpPolicy", **work):
@@ -150,6 +158,9 @@ def bare_loop(env, actions):
 
 
 def bare(env, steps, seed, **_):
-    simulator = make_env(env)
+    """With no more wrappers than paceline trains on."""
+    from paceline.envs.make import EnvSource
+
+    simulator = EnvSource(env).open(0, is_ours=True)
     simulator.reset(seed=seed)
     return {"rate": steps / bare_loop(simulator, ready_made_actions(simulator, steps, seed))}

@@ -1,3 +1,4 @@
+import fcntl
 import os
 import subprocess
 import sys
@@ -27,6 +28,21 @@ def _no_skips_in_ci(report):
     if report.skipped and os.environ.get("CI") and "needs a GPU" not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def taking_turns(request, tmp_path_factory):
+    """Tests run two at a time, but one that is marked `alone` waits until no other runs."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        yield
+        return
+    shared = tmp_path_factory.getbasetemp().parent
+    with (shared / "queue").open("w") as queue, (shared / "cores").open("w") as cores:
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        is_alone = request.node.get_closest_marker("alone")
+        fcntl.flock(cores, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        yield
 
 
 @pytest.fixture(autouse=True)

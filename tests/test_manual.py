@@ -1,52 +1,92 @@
 """The manual's code and commands run, its links lead somewhere, and the examples work."""
 
+import json
+import os
 import re
 import runpy
 import shlex
+import sys
+import urllib.request
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 
-from paceline.bench import bench
-from paceline.settings.config import parse_config
+from benchmarks.browser import viewer
+from paceline.cli.commands import application
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def blocks(page):
+    return BLOCK.findall(page.read_text("utf-8"))
 
 
-def with_blocks(language):
-    return pytest.mark.parametrize(
-        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
-    )
+@pytest.fixture
+def command(cli, spawn, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
-
-@with_blocks("python")
-def test_code(page, capfd):
-    for code in blocks(page, "python"):
-        exec(compile(code, str(page), "exec"), {"__name__": "manual"})
-        assert any(capfd.readouterr())
-
-
-@with_blocks("console")
-def test_commands(page, cli):
-    for line in "".join(blocks(page, "console")).splitlines():
-        code, _, errors = cli(*shlex.split(line)[1:])
+    def run(program, name, *arguments):
+        assert program == "paceline"
+        if name == "watch":
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            with viewer(*arguments) as server:
+                assert "result" in json.load(opener.open(f"{server.address}api/entries"))
+            return
+        if name == "profile":  # It replaces its process.
+            process = spawn("-m", program, name, *arguments)
+            errors, code = process.communicate(timeout=300)[1], process.returncode
+        else:
+            code, _, errors = cli(name, *arguments)
         assert code == 0, errors
 
-
-@with_blocks("yaml")
-def test_files(page):
-    assert all(parse_config(text, page).settings for text in blocks(page, "yaml"))
+    return run
 
 
-def test_the_suite_file():
-    (text,) = blocks(ROOT / "docs/benchmarks.md", 'yaml title="suite"')
-    Path("mine.yaml").write_text(text)
-    assert len(bench("mine.yaml", dry_run=True).to_dict()["runs"]) == 20
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_a_page_from_top_to_bottom(page, command, capfd, monkeypatch):
+    """A block with a title is a file. An `sh` block needs a cluster, the network or hours."""
+    Path("examples").symlink_to(ROOT / "examples")
+    monkeypatch.syspath_prepend(Path.cwd())
+    for language, title, text in blocks(page):
+        if title:
+            Path(title).write_text(text)
+        elif language == "python":
+            capfd.readouterr()
+            exec(compile(text, str(page), "exec"), {"__name__": "manual"})
+            assert any(capfd.readouterr())
+        elif language == "console":
+            for line in text.splitlines():
+                command(*shlex.split(line, comments=True))
+        elif language == "sh":
+            for line in re.findall(r"\bpaceline ([^'#\n]*)", text):
+                application(with_settings=True).parse_args(line, exit_on_error=False)
+        else:
+            assert language == "text"
+
+
+def test_a_notebook_with_its_own_class_and_an_interrupt():
+    (source,) = (text for _, title, text in blocks(ROOT / "docs/own-environment.md") if title)
+    cells = [
+        source,
+        "import os, signal\nfrom paceline import PPO\n"
+        "agent = PPO(Rover, n_envs=2, n_steps=256, workers=2, max_episode_steps=50)",
+        "def interrupt(*_):\n    os.kill(os.getpid(), signal.SIGINT)\n"
+        "agent.learn('1M', out='run', callback=interrupt)",
+        "agent.learn(2048, out='run', resume=True)",
+        "agent.export('rover.onnx')\nagent.evaluate(2).episodes",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    nbclient.NotebookClient(
+        notebook, timeout=300, allow_error_names=["KeyboardInterrupt"]
+    ).execute()
+    interrupted, resumed, evaluated = (cell.outputs[-1] for cell in notebook.cells[2:])
+    assert interrupted.ename == "KeyboardInterrupt"
+    assert all(each in resumed.data["text/html"] for each in ("2,048 steps", "<table>", "worker 1"))
+    assert evaluated.data["text/plain"] == "2"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -30,6 +30,10 @@ def _no_skips_in_ci(report):
     return report
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: bool(item.parent.get_closest_marker("alone")))
+
+
 @pytest.fixture(autouse=True)
 def taking_turns(request, tmp_path_factory):
     """Tests run two at a time, but one that is marked `alone` waits until no other runs."""

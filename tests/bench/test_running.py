@@ -160,6 +160,7 @@ def test_a_run_that_was_cut_off_after_its_last_checkpoint_is_marked_finished():
     assert bench(suite(), progress=False).to_dict()["runs"][0]["state"] == "finished"
 
 
+@pytest.mark.extras
 def test_rllibs_settings_train_a_game():
     scores = bench("atari-rllib", env="Pong", seeds=1, steps=32, n_steps=4, progress=False)
     assert not scores.failed

@@ -37,6 +37,7 @@ references:
         ("mujoco", 5, 10**6),
     ],
 )
+@pytest.mark.extras
 def test_shipped_suites(cli, name, envs, steps):
     code, output, _ = cli("bench", name, "--dry-run", "--json")
     runs = json.loads(output)["runs"]
@@ -119,6 +120,7 @@ def test_a_file_as_people_save_it(encoding):
         (["classic", "--wandb-project", "team/project"], "WANDB_ENTITY"),
     ],
 )
+@pytest.mark.extras
 def test_bad_arguments(cli, arguments, message):
     code, output, errors = cli("bench", *arguments)
     assert (code, output, message in errors, list(Path().iterdir())) == (2, "", True, []), errors
@@ -146,6 +148,7 @@ def test_bad_arguments(cli, arguments, message):
         ("seeds: 2", "scale: [1, 0]", "[lowest, highest]"),
     ],
 )
+@pytest.mark.extras
 def test_bad_files(cli, old, new, message):
     Path("mine.yaml").write_text(MINE.replace(old, new))
     code, _, errors = cli("bench", "mine.yaml")

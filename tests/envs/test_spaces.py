@@ -110,6 +110,7 @@ def test_nesting_has_a_limit():
 @pytest.mark.parametrize(
     "name", ["FrozenLake-v1", "Blackjack-v1", "Taxi", "HalfCheetah-v5", "LunarLander-v3"]
 )
+@pytest.mark.extras
 def test_real_environments_train(name):
     assert isinstance(make(name), gym.Env)
     assert np.isfinite(train(quick(name), 64)[-1]["value_loss"])

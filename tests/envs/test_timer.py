@@ -10,6 +10,8 @@ from toys import Counter, quick, train
 from paceline import Timer
 from paceline.envs import timer
 
+pytestmark = pytest.mark.alone
+
 
 class Clock:
     """Stands still until it is told to move."""

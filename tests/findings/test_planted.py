@@ -11,6 +11,8 @@ from benchmarks.planted import FAULTS
 from benchmarks.profiling import planted_fault
 from paceline import profile
 
+pytestmark = pytest.mark.alone
+
 NAMED = {
     "framework-overhead": "The environment alone would allow",
     "slow-env": "computes.*solve_contacts",

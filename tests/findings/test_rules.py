@@ -11,6 +11,8 @@ from paceline.timing.account import Account, Lane, Moment
 from paceline.timing.evidence import Cost, Memory, Place, Process, Usage
 from paceline.timing.stats import Stats
 
+pytestmark = pytest.mark.alone
+
 PLACE = (Place("physics", "sim.py", 3, True),)
 
 

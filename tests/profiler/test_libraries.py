@@ -14,6 +14,8 @@ from torchrl.envs import GymEnv, SerialEnv, StepCounter, TransformedEnv
 
 from paceline import PPO, profile, span
 
+pytestmark = pytest.mark.alone
+
 
 def counts(account):
     return {name: stats.count for name, stats in account.phases.items()}

@@ -20,6 +20,8 @@ from paceline.profiler.ledger import Ledger
 from paceline.timing import recorder, system
 from paceline.timing.evidence import Usage
 
+pytestmark = pytest.mark.alone
+
 
 class Clock:
     now = 100.0

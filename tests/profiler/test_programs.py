@@ -11,6 +11,8 @@ import pytest
 
 from paceline.report import report
 
+pytestmark = pytest.mark.alone
+
 ENV = """
 import gymnasium as gym, os, sys, time
 

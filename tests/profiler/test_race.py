@@ -7,6 +7,8 @@ import pytest
 from paceline import race
 from paceline.profiler.ratios import ratio_interval, t_95
 
+pytestmark = pytest.mark.alone
+
 
 def test_the_order_alternates_and_the_json_is_alone(cli):
     commands = ("echo a | tee -a order", "echo b >> order; sleep 0.3")

@@ -44,6 +44,7 @@ def test_version_1_policy_with_nested_spaces():
     )
 
 
+@pytest.mark.extras
 def test_version_1_policy_with_an_image_encoder_and_an_lstm():
     agent, state = PPO.load(SAMPLES / "v1/image_lstm.safetensors"), None
     for step, expected in enumerate(EXPECTED["image_lstm"]["actions"], 1):

@@ -92,6 +92,7 @@ def some(settings, names):
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "paceline/Goal1DImage-v0"])
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.extras
 def test_3dball_in_each_layout(layout, env):
     agent = PPO(env, config=write(LAYOUTS[layout]))
     assert some(agent.settings, BALL) == BALL

@@ -23,7 +23,8 @@ def as_path(value: object, name: str) -> Path:
         raise InputError(f"{name}={brief(value)} is not valid: it must be a path.")
     path = Path(os.path.expanduser(value))  # noqa: PTH111  (Path's raises on an unknown user.)
     try:
-        path.exists()
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
     except OSError as error:  # The name is too long, or a folder on the way is closed to us.
         raise cannot_read(path, error) from None
     return path

@@ -64,7 +64,11 @@ def trained(env, steps, **settings):
         ("CartPole-v1", {"n_envs": 4}),
         ("Pendulum-v1", {"n_envs": 5, "max_episode_steps": 23, "net_arch": [64, 64]}),
         (Masked, {"n_envs": 3}),
-        ("dm_control/reacher-easy", {"n_envs": 3, "frame_skip": 2, "frame_stack": 2}),
+        pytest.param(
+            "dm_control/reacher-easy",
+            {"n_envs": 3, "frame_skip": 2, "frame_stack": 2},
+            marks=pytest.mark.extras,
+        ),
     ],
 )
 def test_the_number_of_workers_never_changes_the_result(env, settings):

@@ -1,5 +1,6 @@
 """Damage each kind of file at random. A reader must give a result or a `PacelineError`."""
 
+import importlib.util
 import json
 import random
 import re
@@ -10,10 +11,13 @@ import warnings
 from pathlib import Path
 from time import perf_counter
 
+import numpy as np
+
 from benchmarks.harness import ROOT, Program, verdict
 from paceline import PPO
 from paceline.base.errors import PacelineError
 from paceline.bench import bench
+from paceline.envs.layout import assemble, leaves
 from paceline.report import compare, report
 from paceline.runs.frames.reader import Recording
 from paceline.settings.request import Request
@@ -79,7 +83,16 @@ def _account(path):
 def _policy(path):
     agent = PPO.load(path)
     policy = agent._session.state.policy
-    return agent.settings, agent.steps, policy.plan.actions.size
+    node = policy.plan.spaces.observation
+    parts = (
+        np.reshape(leaf.starts, leaf.shape) if leaf.kind == "choice" else np.zeros(leaf.shape, "u1")
+        for _, leaf in leaves(node)
+    )
+    if importlib.util.find_spec("onnx"):
+        agent.export("model.onnx")
+    if policy.architecture.body is None or importlib.util.find_spec("torch"):
+        agent.predict(assemble(node, parts))
+    return agent.settings, agent.steps
 
 
 def _watched(path):

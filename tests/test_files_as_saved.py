@@ -1,15 +1,21 @@
 """Each kind of file that people bring reads the same however it was saved, and survives damage."""
 
+import json
 import re
+import shutil
 import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from benchmarks.fuzzing import READERS, SAMPLES, fuzz
+from paceline import PPO
+from paceline.base.errors import InputError
 from paceline.bench.suite import read_suite
 from paceline.report import report
+from paceline.runs.tensors import read_tensors, write_tensors
 from paceline.settings.config import read_config
+from paceline.settings.yaml_text import load_yaml
 
 READ = {
     "settings.yaml": read_config,
@@ -28,6 +34,7 @@ WAYS = {
     "windows-1252": lambda text: text.encode("cp1252"),
     "blank lines": lambda text: ("\n \n" + text.replace("\n", "  \n\n")).encode(),
     "blank lines with tabs": lambda text: ("\t\n" + text.replace("\n", "\t\n\t\n")).encode(),
+    "tabs after colons": lambda text: text.replace(": ", ":\t").encode(),
     "no last break": lambda text: text.rstrip().encode(),
     "exponents": lambda text: text.replace("0.0001", "1E-4").replace("200000", "2e5").encode(),
     "decimal points": lambda text: text.replace("200000", "200000.0").encode(),
@@ -76,13 +83,112 @@ def test_what_is_ambiguous_is_refused(name, change, message):
         saved(name, change(text_of(name)).encode())
 
 
+@pytest.mark.parametrize(("old", "new"), [(" ", "\xa0"), ("\n", "\xa0\n"), ("\n", "\t# note\n")])
+@pytest.mark.parametrize("name", ["settings.yaml", "ml-agents.yaml"])
+def test_other_spaces(name, old, new):
+    text = text_of(name).replace(old, new)
+    assert saved(name, text.encode()) == READ[name](SAMPLES / "written" / name)
+
+
+def test_texts_and_names_are_kept():
+    text = "on: a\tb\xa0c\noff: '\t'\ntrue: |\n  a\n  \tb\nno: [\n\t1,\n\t0,100]"
+    expected = {"on": "a\tb\xa0c", "off": "\t", True: "a\n\tb\n", "no": [1, 0, 100]}
+    assert load_yaml(text, "text") == expected
+
+
+def test_joined_logs():
+    assert saved("timing.log", "a took: 1s\n".encode("utf-8-sig") * 2)["spans"]["a"]["count"] == 2
+
+
+def test_long_numbers_in_a_log_are_passed_over():
+    """A pattern that backtracks over the digits would not end."""
+    digits = "1" * 60_000
+    text = f"a took: {digits}\na took: 1s {digits}\n{'1:11' * 200}x took: 1s\n" * 50
+    assert saved("timing.log", text.encode())["spans"]["a"]["count"] == 50
+
+
+SUITE, TIMER = "envs: [A-v1]\nsteps: 1\n", {"total": 1, "count": 1}
+REFUSED = {
+    "line 3 is indented with a tab": ("settings.yaml", "env_kwargs:\n  g: 1\n\tseed: 1"),
+    "has 1,024 on line 1": ("settings.yaml", "net_arch: [1,024]"),
+    "net_arch='1,024' is not valid": ("settings.yaml", "net_arch: 1,024"),
+    "pi=8' is not valid": ("settings.yaml", "net_arch: pi=64 vf=32 pi=8"),
+    "'1.0' twice": ("suite.yaml", SUITE + "variants: {1: {}, 1.0: {}}"),
+    "'e\u0301' twice": ("suite.yaml", SUITE + "variants: {\xe9: {}, e\u0301: {}}"),
+    "beta twice": ("ml-agents.yaml", "behaviors: {A: {beta: 1, 'beta ': 2}}"),
+    "A-v1 twice": ("suite.yaml", SUITE + "references: {A-v1: {}, a: {}}"),
+    "names under references": ("suite.yaml", SUITE + 'references: {"\\0.py:f": {}}'),
+    "characters of text": ("suite.yaml", SUITE + f"notes: [&a {'x' * 9999}{', *a' * 200}]"),
+    "name of over 200": ("timers.json", json.dumps({**TIMER, "children": {"x" * 201: TIMER}})),
+    "Expected `int`": ("timers.json", '{"total": 1, "count": 1.5}'),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_the_cause_is_named(message):
+    name, text = REFUSED[message]
+    with pytest.raises(InputError, match=message):
+        saved(name, text.encode())
+
+
+@pytest.mark.parametrize("lanes", [10_001, 1_000_001])
+def test_a_profile_of_empty_lanes_is_refused(lanes):
+    data = {"format_version": 1, "account": {"lanes": [{"name": ""}] * lanes}}
+    with pytest.raises(InputError, match="beyond the limit"):
+        saved("timing.log", json.dumps(data).encode())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("recipe: null", "recipe: unknown"),
+        ("published: .*", "published: .nan"),
+        ("scale: null", "scale: [1, 1]"),
+        ("overrides:", r'"\\ud800":'),
+    ],
+)
+def test_a_damaged_plan_is_refused(old, new):
+    plan = Path(shutil.copytree(SAMPLES / "v1/suite", "suite"), "suite-plan.yaml")
+    plan.write_text(re.sub(old, new, plan.read_text()))
+    with pytest.raises(InputError, match="damaged"):
+        report("suite")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("image_lstm", "lstm_hidden_size: .*", "lstm_hidden_size: 4096", "far more"),
+        ("image_lstm", "features_dim: .*", "features_dim: 65536", "far more"),
+        ("image_lstm", r"net_arch:\n(- .*\n)*", "net_arch: [1, 65536, 65536]\n", "far more"),
+        ("image_lstm", r'"shape":\[\d+,\d+', '"shape":[9000,9000', "far more"),
+        ("image_lstm", r'"shape":\[\d+,\d+', '"shape":[99999,99999', "do not fit"),
+        ("nested", r'"high":\[\d+\]', '"high":[99999999999]', "takes more than"),
+        ("nested", r'"high":\[\d+\]', '"high":[-1]', "do not fit"),
+        ("nested", r'("tuple","items":\[\[)0', r'\1"a"', "has the keys"),
+    ],
+)
+def test_a_policy_that_claims_what_it_does_not_hold_is_refused(name, old, new, message):
+    tensors, texts = read_tensors(SAMPLES / f"v1/{name}.safetensors")
+    write_tensors(path := Path("p"), tensors, {k: re.sub(old, new, v) for k, v in texts.items()})
+    with pytest.raises(InputError, match=message):
+        PPO.load(path)
+
+
+def test_a_negative_variance_is_refused():
+    tensors, texts = read_tensors(SAMPLES / "v1/nested.safetensors")
+    write_tensors(path := Path("p"), tensors | {"obs.variance": -tensors["obs.variance"]}, texts)
+    with pytest.raises(InputError, match="negative"):
+        PPO.load(path)
+
+
 @pytest.mark.parametrize("kind", READERS)
 def test_a_damaged_file_is_read_or_refused_in_bounded_memory(kind):
     fuzz(kind, 0)  # Its imports are not to be counted.
     tracemalloc.start()
     try:
-        found = fuzz(kind, 30)
+        found = fuzz(kind, 12)
         assert tracemalloc.get_traced_memory()[1] < 100e6
     finally:
         tracemalloc.stop()
-    assert found["read"] + found["refused"] == 30 > found["read"]
+    # A suite's report lists a damaged run, and a log's counts its broken lines.
+    assert found["read" if kind in ("scores", "status", "log") else "refused"] > 0

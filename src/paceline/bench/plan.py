@@ -10,9 +10,11 @@ from paceline.base.files import write_atomically
 from paceline.base.formats import check_version, damaged
 from paceline.base.text import read_text
 from paceline.bench.job import Job
-from paceline.bench.suite import MAX_RUNS, Suite, Variant
+from paceline.bench.suite import MAX_RUNS, Suite, Variant, parse_scale
 from paceline.runs.folder import SUITE_FILE
 from paceline.settings import yaml_text
+from paceline.settings.recipes import parse_recipe
+from paceline.settings.values import optional, parse, real
 
 FORMAT_VERSION = 1
 
@@ -58,7 +60,14 @@ def _parse(text: str, path: Path) -> Plan:
     )
     try:
         plan = msgspec.convert(data, Plan)
-    except msgspec.ValidationError as error:
+        for variant in plan.suite.variants.values():
+            variant.recipe = None if variant.recipe is None else parse_recipe(variant.recipe)
+        parse_scale(plan.suite.scale)
+        for scores in plan.suite.envs.values():
+            for name, score in msgspec.structs.asdict(scores).items():
+                if name != "recipe":
+                    parse(name, optional(real()), score)
+    except (msgspec.DecodeError, ValueError) as error:
         raise damaged(path, error) from None
     if not plan.suite.variants or not plan.seeds or plan.seeds.keys() - plan.suite.envs.keys():
         raise damaged(path, "its environments or variants are missing")

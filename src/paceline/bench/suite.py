@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -22,6 +22,7 @@ MAX_RUNS = 10_000
 _KEYS = ("envs", "steps", "seeds", "recipe", "settings", "variants", "references", "scale", "notes")
 _SCORES = ("published", "published_std", "random", "human")
 _DEFAULT_SEEDS = 3
+_Indexes = dict[Callable[[str], str], dict[str, list[str]]]
 
 
 class Variant(msgspec.Struct):
@@ -54,14 +55,24 @@ class Suite(msgspec.Struct):
         if wanted is None:
             return list(self.envs)
         names = wanted if isinstance(wanted, list | tuple) else str(wanted).split(",")
-        chosen = {self._find(name) for each in names if (name := str(each).strip())}
+        chosen = set(self.find(name for each in names if (name := str(each).strip())))
         if not chosen:
             raise InputError(f"env={brief(wanted)} names no environment.")
         return [env for env in self.envs if env in chosen]
 
-    def _find(self, name: str) -> str:
-        for spelling in (references.portable, identity, _last_part, _bare):
-            found = [env for env in self.envs if spelling(env) == spelling(name)]
+    def find(self, names: Iterable[str]) -> Iterator[str]:
+        """The environment that each name stands for."""
+        indexes: _Indexes = {
+            each: {} for each in (references.portable, identity, _last_part, _bare)
+        }
+        for spelling, index in indexes.items():
+            for env in self.envs:
+                index.setdefault(spelling(env), []).append(env)
+        return (self._find(name, indexes) for name in names)
+
+    def _find(self, name: str, indexes: _Indexes) -> str:
+        for spelling, index in indexes.items():
+            found = index.get(spelling(name), [])
             if len(found) > 1:
                 raise InputError(f"{brief(name)} could be {' or '.join(found)}. Give it whole.")
             if found and (spelling is not _bare or _bare(name) == _last_part(name)):
@@ -137,11 +148,14 @@ def _interpret(name: str, data: dict[str, Any]) -> Suite:
         parse("steps", count(), data["steps"]),
         parse("seeds", count(1, MAX_RUNS), data.get("seeds", _DEFAULT_SEEDS)),
         variants or {"": base},
-        _scale(data.get("scale")),
+        parse_scale(data.get("scale")),
         _texts("notes", data.get("notes") or []),
     )
-    for key, scores in _keyed("references", data.get("references")).items():
-        (env,) = suite.choose([key])
+    given, keys = _keyed("references", data.get("references")), dict[str, str]()
+    found = suite.find(_texts("The names under references", list(given)))
+    for env, (key, scores) in zip(found, given.items(), strict=True):
+        if keys.setdefault(env, key) != key:
+            raise InputError(f"references has {env} twice, as {keys[env]} and {key}. Keep one.")
         suite.envs[env] = _reference(suite.envs[env], _mapping(f"references of {key}", scores))
     return suite
 
@@ -165,7 +179,7 @@ def _reference(known: Reference, given: dict[str, Any]) -> Reference:
     return msgspec.structs.replace(known, **scores)
 
 
-def _scale(value: Any) -> list[float] | None:
+def parse_scale(value: Any) -> list[float] | None:
     if value is None:
         return None
     ends = [parse("scale", real(), each) for each in value] if isinstance(value, list) else []

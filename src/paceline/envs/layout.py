@@ -12,6 +12,7 @@ from paceline.base.errors import InputError, brief
 
 MAX_DEPTH = 16
 MIN_IMAGE_SIDE = 20
+_MAX_AXES, _MAX_NUMBERS = 31, 2**28
 
 Key = str | int
 KeyPath = tuple[Key, ...]
@@ -127,6 +128,45 @@ def _flat(bounds: Any) -> tuple[int | float | None, ...]:
     values = np.ravel(bounds)
     listed = (values.astype(int) if values.dtype == bool else values).tolist()
     return tuple(None if math.isinf(each) else each for each in listed)
+
+
+def check_stored(spaces: Spaces) -> None:
+    """Raise `ValueError` for what no environment has, before any array is sized by it."""
+    for role in ("observation", "action"):
+        numbers = 0
+        _check_keys(getattr(spaces, role), role)
+        for path, leaf in leaves(getattr(spaces, role)):
+            if len(path) > MAX_DEPTH or not _is_sound(leaf, role):
+                raise ValueError(f"the shape and the bounds of {locate(role, path)} do not fit")
+            numbers += sum(leaf.options) if leaf.kind == "choice" else leaf.size
+        if numbers > _MAX_NUMBERS:
+            raise ValueError(f"an {role} takes more than {_MAX_NUMBERS:,} numbers")
+
+
+def _check_keys(node: Node, role: str) -> None:
+    if isinstance(node, Group):
+        keys = [key for key, _ in node.items]
+        if keys != list(range(len(keys)) if node.kind == "tuple" else dict.fromkeys(keys)):
+            raise ValueError(f"a {node.kind} in the {role} has the keys {brief(keys)}")
+        for _, child in node.items:
+            _check_keys(child, role)
+
+
+def _is_sound(leaf: Leaf, role: str) -> bool:
+    if len(leaf.shape) > _MAX_AXES or math.prod(filter(None, leaf.shape)) > _MAX_NUMBERS:
+        return False
+    if leaf.kind == "box" and role == "observation":
+        return not leaf.is_image or (len(leaf.shape) in (2, 3, 4) and leaf.size > 0)
+    if leaf.is_image or not len(leaf.low) == len(leaf.high) == leaf.size:
+        return False
+    if leaf.kind == "box":
+        return all(isinstance(n, float | None) or abs(n) < 2**64 for n in leaf.low + leaf.high)
+    held = np.iinfo(leaf.dtype if "int" in leaf.dtype and not leaf.shape else "int64")
+    least, most = held.min, min(held.max, 2**63 - 1)
+    return all(
+        isinstance(low, int) and isinstance(high, int) and least <= low <= high <= most
+        for low, high in zip(leaf.low, leaf.high, strict=True)
+    )
 
 
 def leaves(node: Node, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Leaf]]:

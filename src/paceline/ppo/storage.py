@@ -1,5 +1,6 @@
 """Policy and checkpoint files. A checkpoint is a policy with Adam's state and the time account."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import msgspec
 import numpy as np
 
 from paceline.base.formats import damaged
-from paceline.envs.layout import Spaces
+from paceline.envs.layout import Spaces, check_stored
 from paceline.envs.transitions import Plan
 from paceline.ppo.network import Architecture, Weights
 from paceline.ppo.normalizer import Moments
@@ -74,9 +75,23 @@ def read_saved(path: Path) -> Saved:
     try:
         header = msgspec.json.decode(texts.get("state", ""), type=_Header)
         state = _restore(header, Settings(**config.settings), tensors)
-    except (ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise damaged(path, error) from None
     return Saved(config, state, header.registered_id, header.account, header.eval_return)
+
+
+def _check_size(plan: Plan, architecture: Architecture, settings: Settings, stored: int) -> None:
+    """A network with a body is built before its weights are checked, so it must not dwarf them."""
+    if (body := architecture.body) is None:
+        return
+    first, width, inputs = 0, 1, plan.observations  # Nothing is known of the user's module.
+    if not body.is_custom:
+        first = body.rough_parameters(inputs, settings)
+        width = inputs.size + len(inputs.images) * body.features_dim
+    layers = ((body.lstm_size or width, *e[1:]) for e in (architecture.actor, architecture.critic))
+    rest = body.memory_size * body.lstm_size + sum(a * b for e in layers for a, b in pairwise(e))
+    if first + rest > 8 * stored:  # A shared layer may be counted four times.
+        raise ValueError(f"its settings and spaces need far more than its {stored:,} weights")
 
 
 def _restore(header: _Header, settings: Settings, tensors: Tensors) -> TrainingState:
@@ -108,10 +123,15 @@ def _restore(header: _Header, settings: Settings, tensors: Tensors) -> TrainingS
         mean, variance = (
             tensor(f"{prefix}.{name}", (size,), np.float64) for name in ("mean", "variance")
         )
-        return Moments(mean, variance, int(tensor(f"{prefix}.count", (1,), np.int64)[0]))
+        count = int(tensor(f"{prefix}.count", (1,), np.int64)[0])
+        if count < 0 or (variance < 0).any():
+            raise ValueError(f"the count or a variance of {prefix} is negative")
+        return Moments(mean, variance, count)
 
+    check_stored(header.spaces)
     plan = Plan(header.spaces)
     architecture = Architecture.of(plan, settings)
+    _check_size(plan, architecture, settings, sum(each.size for each in tensors.values()))
     normalizer = moments("obs", plan.observations.size) if settings.normalize_obs else None
     return TrainingState(
         Policy(plan, architecture, weights(""), normalizer),

@@ -128,7 +128,7 @@ def _whole(chunks: Iterator[str], label: str) -> str:
 
 def _timers(text: str, label: str) -> Account:
     try:  # Python wrote it, so a gauge may be NaN, which is not JSON.
-        root = msgspec.json.decode(_NOT_A_NUMBER.sub("null", text), type=Timer)
+        root = msgspec.json.decode(_NOT_A_NUMBER.sub("null", text), type=Timer, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise damaged(Path(label), error, "ML-Agents' timers") from None
     return timers_account(root, label)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from paceline.base.errors import InputError
 from paceline.base.files import write_atomically
 from paceline.base.formats import parse_versioned
 from paceline.base.text import read_text
@@ -11,6 +12,7 @@ from paceline.timing.account import Account
 
 FORMAT_VERSION = 1
 MAX_BYTES = 64 * 1024 * 1024
+MAX_OBJECTS, MAX_LANES = 1_000_000, 10_000
 
 
 class _Stored(msgspec.Struct):
@@ -28,4 +30,9 @@ def read_profile(path: Path) -> Account:
 
 
 def parse_profile(text: str, path: Path) -> Account:
-    return parse_versioned(text, path, _Stored, FORMAT_VERSION).account
+    """An empty object takes far more memory than text, so the limit in bytes is not enough."""
+    if text.count("{") <= MAX_OBJECTS:
+        account = parse_versioned(text, path, _Stored, FORMAT_VERSION).account
+        if max(len(account.lanes), len(account.processes)) <= MAX_LANES:
+            return account
+    raise InputError(f"{path} is beyond the limit of {MAX_LANES:,} lanes, {MAX_OBJECTS:,} objects.")

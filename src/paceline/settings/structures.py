@@ -31,7 +31,8 @@ def net_arch(value: Any) -> NetArch:
         return value
     if isinstance(value, str) and "pi" in value and "{" not in value:
         pairs = re.split(r"\b(pi|vf)\s*[=:]", value)
-        value = dict(zip(pairs[1::2], pairs[2::2], strict=True)) if not pairs[0].strip() else value
+        if not pairs[0].strip() and sorted(pairs[1::2]) == ["pi", "vf"]:
+            value = dict(zip(pairs[1::2], pairs[2::2], strict=True))
     elif isinstance(value, str) and "{" in value:
         value = _flow_yaml(value)
     try:
@@ -49,6 +50,8 @@ def net_arch(value: Any) -> NetArch:
 
 def _widths(value: Any) -> tuple[int, ...]:
     if isinstance(value, str):
+        if re.search(r"\d,0\d\d", value):
+            raise Expected("no commas within numbers")
         value = [part for part in re.split(r"[\s,;x\N{MULTIPLICATION SIGN}\[\]()]+", value) if part]
     widths = list(value) if hasattr(value, "__len__") else [value]
     if len(widths) > MAX_LAYERS:

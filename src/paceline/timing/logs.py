@@ -13,14 +13,16 @@ _UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "\xb5s": 1e-6, "\u03bcs": 1e-6, "ns"
 _UNITS |= {"sec": 1.0, "secs": 1.0, "seconds": 1.0}
 _MAX_SECONDS = 1e9
 _MARK = "took:"
-_AMOUNT = rf"\s*([0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]+)?|\.[0-9]+)\s*({'|'.join(_UNITS)})(?![\w/])"
+_NUMBER = r"[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?|\.[0-9]+"
+_AMOUNT = rf"\s*({_NUMBER})\s*({'|'.join(_UNITS)})(?![\w/])"
 _DURATION = re.compile(rf"{_AMOUNT}(?!{_AMOUNT})")  # `1s 500ms` is not one second.
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL)"
-_TIME = r"\d:\d\d[\d:.,+Z-]*(?: [AP]M)?|\b\d{10}[\d.]*"
+_TIME = r"\d:\d\d[\d:.,+Z-]{0,24}(?: [AP]M)?|\b\d{10}[\d.]{0,24}"
 # All up to the last separator, time or level. `std::sort` and `a:b` stay whole.
 _PREFIX = re.compile(
-    rf'(?:.*(?:":"|: "|: |\] |\s[-|]\s|\t|(?:{_TIME})[\]\s]|\b{_LEVEL}(?::[\w.-]*:|[:\]\s,|])))?\s*'
+    rf'(?:.*(?:":"|: "|: |\] |\s[-|]\s|\t|(?:{_TIME})[\]\s]|\b{_LEVEL}(?::[\w.-]*:|[:\]\s,|])))?'
+    r"[\s\ufeff]*"  # Logs that were joined have a BOM where each began.
 )
 
 

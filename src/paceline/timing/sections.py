@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from paceline.timing.account import PHASES, Account, Lane
-from paceline.timing.evidence import Finding
+from paceline.timing.evidence import Finding, Usage
 from paceline.timing.hotspots import costliest_stacks
 from paceline.timing.stats import Stats
 
@@ -118,9 +118,12 @@ def _row(name: str, stats: Stats, wall_s: float) -> Row:
 
 def _usage(account: Account) -> Iterator[str | Table]:
     rows, least_s = [], _WORTH_SHOWING * account.working_s
+    by_process: dict[str, dict[str, Usage]] = {}
+    for lane in account.lanes:
+        if lane.usage is not None:
+            by_process.setdefault(lane.process, {})[lane.name] = lane.usage
     for process in account.processes:
-        lanes = [lane for lane in account.lanes if lane.process == process.name]
-        usages = {lane.name: lane.usage for lane in lanes if lane.usage is not None}
+        usages = by_process.pop(process.name, {})
         for name, usage in usages.items():
             if name == process.name or usage.cpu_s >= least_s:
                 ready = "unknown" if usage.ready_s is None else duration(usage.ready_s)

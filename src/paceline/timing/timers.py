@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from paceline.base.errors import InputError
+from paceline.base.errors import InputError, brief
 from paceline.timing.account import MAX_SPAN_NAMES, Account, Lane
+from paceline.timing.spans import MAX_NAME
 from paceline.timing.stats import Count, Seconds, Stats
 
 MAX_DEPTH = 100
@@ -35,6 +36,8 @@ def timers_account(root: Timer, label: str) -> Account:
             raise InputError(
                 f"{label} is beyond the limit of {MAX_SPAN_NAMES:,} timers, {MAX_DEPTH} deep."
             )
+        if len(name := node.path[-1]) > MAX_NAME:
+            raise InputError(f"{label} has a name of over {MAX_NAME} characters: {brief(name)}.")
     endings = Counter(path[start:] for path, *_ in nodes for start in range(len(path)))
     names = {}
     for path, *_ in nodes:

@@ -111,5 +111,5 @@ def decode(data: bytes) -> dict[Any, Any]:
     """Raises `ValueError` for what `Encoder` did not write."""
     try:
         return msgspec.msgpack.decode(data, type=dict[Any, Any], ext_hook=_array)
-    except (TypeError, SyntaxError, RecursionError) as error:
+    except (msgspec.DecodeError, TypeError, SyntaxError, RecursionError) as error:
         raise ValueError(error) from None

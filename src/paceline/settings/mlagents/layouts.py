@@ -106,4 +106,9 @@ def _reward_keys(section: Any) -> Keys:
 def _section(title: str, value: Any) -> Keys:
     if not isinstance(value, dict | None):
         raise InputError(f"{title} must hold `name: value` lines, but holds {brief(value)}.")
-    return {str(key).strip(): each for key, each in (value or {}).items()}
+    keys: Keys = {}
+    for key, each in (value or {}).items():
+        if (name := str(key).strip()) in keys:
+            raise InputError(f"{title} sets {name} twice. Keep one.")
+        keys[name] = each
+    return keys

@@ -6,10 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from paceline.base.paths import as_path
 from paceline.base.variables import variables_set
 from paceline.profiler import job, patches
 from paceline.profiler.launch import claim, variables_for_children
-from paceline.runs.folder import RunFolder, as_path
+from paceline.runs.folder import RunFolder
 from paceline.timing.account import Account
 
 

@@ -4,21 +4,17 @@ A forked child finds the job in memory. Any other Python child finds it in its e
 the `sitecustomize` module in `boot/`.
 """
 
-import atexit
 import contextlib
 import functools
 import os
 import shutil
-import signal
-import sys
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
-from typing import Any
 
 from paceline.findings import diagnose
+from paceline.profiler import exits
 from paceline.profiler.parts import PartsFolder
 from paceline.profiler.tracker import Tracker
 from paceline.runs.profile import write_profile
@@ -138,14 +134,14 @@ def follow(parts: Path) -> None:
     if not member.parts.is_over():
         member.start()
         member.parts.write(member.tracker.account(), is_final=False)
-        at_any_exit(member.finish)
+        exits.at_any_exit(member.finish)
 
 
 @functools.cache
 def _follow_forks() -> None:
     def in_child() -> None:
-        global _last_words
-        inherited, _members[:], _last_words = _members[:], [], None
+        inherited, _members[:] = _members[:], []
+        exits.forget()
         for member in inherited:
             member.tracker.abandon()
         for member in inherited[-1:]:
@@ -153,51 +149,3 @@ def _follow_forks() -> None:
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=in_child)
-
-
-_last_words: Callable[[], None] | None = None
-_is_exiting = False
-
-
-def at_any_exit(function: Callable[[], None]) -> None:
-    """Call it once: at a normal exit, at `os._exit`, or at a SIGTERM that nothing handles."""
-    global _last_words
-    _last_words = function
-    _catch_exits()
-    is_main = threading.current_thread() is threading.main_thread()
-    if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, _on_sigterm)
-
-
-def _say_last_words() -> None:
-    global _last_words, _is_exiting
-    function, _last_words = _last_words, None
-    if function is not None:
-        _is_exiting = True
-        function()
-
-
-def _on_sigterm(number: int, _: Any) -> None:
-    if not _is_exiting:
-        try:
-            _say_last_words()
-        finally:
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-
-
-@functools.cache
-def _catch_exits() -> None:
-    real_exit = os._exit
-
-    @functools.wraps(real_exit)
-    def exit_now(status: int) -> Any:
-        try:
-            _say_last_words()
-        except Exception:
-            sys.excepthook(*sys.exc_info())
-        finally:
-            real_exit(status)
-
-    os._exit = exit_now
-    atexit.register(_say_last_words)

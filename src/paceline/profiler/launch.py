@@ -11,8 +11,9 @@ from typing import NoReturn
 
 from paceline.base.errors import InputError, brief, did_you_mean
 from paceline.base.files import writing
+from paceline.base.paths import as_path
 from paceline.profiler.parts import ORDERS, Orders
-from paceline.runs.folder import RunFolder, as_path
+from paceline.runs.folder import RunFolder
 from paceline.runs.status import Presence
 
 _BOOT = Path(__file__).with_name("boot")

@@ -12,7 +12,7 @@ from time import perf_counter
 
 from paceline.base.errors import StorageError
 from paceline.base.text import printable
-from paceline.profiler import job
+from paceline.profiler import exits, job
 from paceline.profiler.parts import ORDERS, Orders
 from paceline.profiler.switching import insist_on_the_gil
 from paceline.timing.processes import end_descendants
@@ -27,7 +27,7 @@ def begin(parts: str, modules_before: set[str]) -> None:
         os.environ[_LEADER] = str(os.getpid())
         leader = _Program(Path(parts))
         leader.start()
-        job.at_any_exit(leader.report)
+        exits.at_any_exit(leader.report)
     else:
         job.follow(Path(parts))
     _unshadow(set(sys.modules) - modules_before)

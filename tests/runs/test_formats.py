@@ -34,6 +34,10 @@ def test_version_1_run(run):
     assert len(train(PPO("Pendulum-v1"), 320, out=run, resume=True)) == 1
     assert [row["steps"] for row in rows_in(run)] == [64, 128, 192, 256, 320]
     assert report(run).to_dict()["spans"]["minibatch"]["count"] == 20
+    episodes = (SAMPLES / "v1/run/episodes.jsonl").read_text()
+    assert (run / "episodes.jsonl").read_text() == episodes
+    returns = [json.loads(line)["return"] for line in episodes.splitlines()]
+    assert np.mean(returns) == pytest.approx(EXPECTED["mean_return"])
 
 
 def test_version_1_policy_with_nested_spaces():

@@ -51,6 +51,8 @@ def test_names_work_from_the_current_folder(spawn, name, length):
         ("zzz", {}, "For your own, give module:id"),
         ("nowhere:make", {}, "no module 'nowhere'"),
         ("nowhere.py:make", {}, r"no file nowhere\.py"),
+        ("~nobody-at-all/a.py:make", {}, "no file ~nobody-at-all"),
+        ("\ud800.py:make", {}, "no file has such a name"),
         ("nowhere.py", {}, r"nowhere\.py:make_env"),
         ("toys:Countr", {}, "Did you mean 'Counter'"),
         ("..:x", {}, "neither a module"),

@@ -36,7 +36,7 @@ class Place(Protocol):
 
 def needs_of(job: Job, has_gpus: bool) -> Needs:
     settings = job.request().settings()
-    threads, workers = settings.threads or 1, max(settings.workers, settings.overlap)
+    threads, workers = settings.threads or 1, settings.n_workers
     takes_gpu = settings.device.startswith("cuda") or (
         settings.device == "auto" and has_gpus and EnvSource.of(job.env, settings).is_atari
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from paceline.base.errors import InputError, brief
+from paceline.base.paths import as_path
 from paceline.bench.checks import check, kinds_of, source_digests
 from paceline.bench.display import Display, suite_display
 from paceline.bench.job import Job
@@ -23,7 +24,6 @@ from paceline.bench.tables import Scores
 from paceline.ppo.mirrors import Mirrors
 from paceline.ppo.ray.cluster import connected, parse_address
 from paceline.ppo.workers.registry import pack_registrations
-from paceline.runs.folder import as_path
 from paceline.settings.recipes import atari_game
 from paceline.settings.schema import holds_not_repeatable
 from paceline.settings.values import boolean, count, optional, parse

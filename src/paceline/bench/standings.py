@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paceline.base.errors import PacelineError
+from paceline.base.paths import stamp
 from paceline.bench.job import Job
 from paceline.runs import metrics, status
-from paceline.runs.folder import RunFolder, stamp
+from paceline.runs.folder import RunFolder
 from paceline.runs.metrics import is_number
 
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import msgspec
 
 from paceline.base.errors import InputError, brief, did_you_mean
+from paceline.base.paths import as_path, slug
 from paceline.base.text import read_text
 from paceline.bench.references import SUITES, Reference, known_reference
-from paceline.runs.folder import as_path, slug
 from paceline.settings import references, yaml_text
 from paceline.settings.config import by_plain_names
 from paceline.settings.recipes import parse_recipe

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paceline.base.files import write_atomically, writing
-from paceline.runs.folder import stamp
+from paceline.base.paths import stamp
 from paceline.runs.status import FILE_NAME
 
 _REPLACED, _LAST = (".safetensors", ".json", ".yaml"), "checkpoint.safetensors"

@@ -44,11 +44,12 @@ def train(
 
     Example: paceline train CartPole-v1 --steps 200k --out runs/cartpole
     """
+    from paceline.base.paths import as_path
     from paceline.ppo.agent import PPO
     from paceline.ppo.mirrors import Mirrors
     from paceline.ppo.session import Session, stored_name
     from paceline.report import report
-    from paceline.runs.folder import RunFolder, as_path
+    from paceline.runs.folder import RunFolder
     from paceline.settings.request import Request
 
     total = parse("steps", optional(count()), steps)

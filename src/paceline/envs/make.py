@@ -70,7 +70,7 @@ class EnvSource:
     @classmethod
     def of(cls, env: Any, settings: Settings) -> "EnvSource":
         wrapping = (settings.max_episode_steps, settings.frame_skip, settings.frame_stack)
-        threads = 1 if settings.workers or settings.overlap else settings.threads
+        threads = 1 if settings.n_workers else settings.threads
         return cls(env, settings.env_kwargs, *wrapping, protocol_of(env, settings), threads)
 
     @property

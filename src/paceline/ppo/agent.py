@@ -14,6 +14,7 @@ import numpy as np
 
 from paceline.base.errors import InputError, WorkerError, brief, require_extra
 from paceline.base.files import write_atomically
+from paceline.base.paths import as_path
 from paceline.base.text import printable
 from paceline.envs.batch import open_batch
 from paceline.envs.make import EnvSource
@@ -28,7 +29,7 @@ from paceline.ppo.session import Session, require_fit, stored_name
 from paceline.ppo.showing import video_batch
 from paceline.ppo.storage import read_saved, write_saved
 from paceline.ppo.streams import Purpose, stream
-from paceline.runs.folder import RunFolder, as_path
+from paceline.runs.folder import RunFolder
 from paceline.runs.status import is_running
 from paceline.settings.references import is_not_repeatable
 from paceline.settings.request import Request

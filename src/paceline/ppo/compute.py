@@ -54,4 +54,4 @@ def choose_compute(plan: Plan, architecture: Architecture, settings: Settings) -
 
 
 def _idle_cores(settings: Settings) -> int:
-    return max(1, usable_cores() - (max(1, settings.workers) if settings.overlap else 0))
+    return max(1, usable_cores() - settings.n_workers * settings.overlap)

@@ -42,7 +42,7 @@ class Setup:
 
 
 def check_workers(settings: Settings) -> None:
-    if settings.step_timeout is not None and not (settings.workers or settings.overlap):
+    if settings.step_timeout is not None and not settings.n_workers:
         raise InputError(
             "step_timeout needs workers: a hung step in this process cannot be stopped."
         )
@@ -54,7 +54,7 @@ def check_workers(settings: Settings) -> None:
 
 
 def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> Collector:
-    workers = max(settings.workers, settings.overlap)
+    workers = settings.n_workers
     if workers and source.is_instance:
         raise InputError(
             "Workers make their own environments, but env is already made. "
@@ -90,7 +90,7 @@ def resolve(request: Request, info: EnvInfo) -> Setup:
     _check_memory(plan, architecture, settings)
     compute = choose_compute(plan, architecture, settings)
     seed = fresh_seed() if settings.seed is None else settings.seed
-    settings = replace(settings, seed=seed, workers=max(settings.workers, int(settings.overlap)))
+    settings = replace(settings, seed=seed, workers=settings.n_workers)
     source = EnvSource.of(request.env, settings)
     return Setup(request.recipe_name(kind), settings, seed, source, info.registered_id, compute)
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from paceline.base.errors import InputError
 from paceline.base.files import write_atomically
-from paceline.runs.folder import SUITE_FILE, RunFolder, as_path
+from paceline.base.paths import as_path
+from paceline.runs.folder import SUITE_FILE, RunFolder
 
 
 def write_report(file: object, name: str, text: str, source: Path | None = None) -> None:

@@ -14,13 +14,15 @@ import msgspec
 
 from paceline.base.errors import InputError, brief, did_you_mean
 from paceline.base.formats import damaged
+from paceline.base.paths import as_path
 from paceline.base.text import TextStream, cannot_read
 from paceline.findings import diagnose
 from paceline.report.occurrences import Occurrences
 from paceline.report.record import Report, Run
-from paceline.runs.folder import SUITE_FILE, RunFolder, as_path
+from paceline.runs.folder import SUITE_FILE, RunFolder
 from paceline.runs.profile import MAX_BYTES, parse_profile, read_profile
 from paceline.settings.config import read_config
+from paceline.settings.references import is_not_repeatable
 from paceline.timing.account import Account
 from paceline.timing.logs import read_log
 from paceline.timing.timers import Timer, timers_account
@@ -70,7 +72,7 @@ def _folder(folder: RunFolder) -> Report:
     if not folder.config.exists() and not folder.metrics.exists():
         return _diagnosed(account, str(folder.path))
     run = Run(read_config(folder.config), folder.metrics)
-    if not account.command and "<not repeatable" not in str(run.config.env):
+    if not account.command and not is_not_repeatable(run.config.env):
         account.command = ["paceline", "train", "--config", str(folder.path / folder.config.name)]
     return _diagnosed(account, str(folder.path), run)
 

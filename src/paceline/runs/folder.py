@@ -3,45 +3,18 @@
 import contextlib
 import itertools
 import os
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from paceline.base.errors import InputError, brief
+from paceline.base.errors import InputError
 from paceline.base.files import remove_drafts, writing
-from paceline.base.text import cannot_read
+from paceline.base.paths import slug
 from paceline.runs.locks import sole_writer
 from paceline.runs.status import FILE_NAME
 from paceline.settings.config import Config, read_config
 
 SUITE_FILE = "suite-plan.yaml"
-
-
-def as_path(value: object, name: str) -> Path:
-    if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
-        raise InputError(f"{name}={brief(value)} is not valid: it must be a path.")
-    path = Path(os.path.expanduser(value))  # noqa: PTH111  (Path's raises on an unknown user.)
-    try:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            path.stat()
-    except OSError as error:  # The name is too long, or a folder on the way is closed to us.
-        raise cannot_read(path, error) from None
-    return path
-
-
-def slug(label: str, width: int) -> str:
-    """A name that any file system takes."""
-    return re.sub(r"[^\w.-]+", "-", label)[-width:].strip("-.") or "run"
-
-
-def stamp(path: Path) -> int:
-    """A number that changes with a file, and is about when it was written, in ns; 0 for none."""
-    try:
-        found = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
-        return 0
-    return found.st_mtime_ns + found.st_size  # File times are coarse.
 
 
 class RunFolder:

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from paceline.base.errors import InputError, did_you_mean
+from paceline.base.paths import as_path
 
 _REFERENCE = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
 _MARK = "<not repeatable: "
@@ -63,7 +64,7 @@ def find(reference: str) -> Any:
 def load_module(place: str) -> ModuleType:
     """Import a module by name, looking in the current folder last, or run a `.py` file."""
     if place.endswith(".py"):
-        return _load_file(Path(place))
+        return _load_file(place)
     if not all(part.isidentifier() for part in place.split(".")):
         raise InputError(f"{place!r} is neither a module's name nor a .py file.")
     _add_to_path(Path.cwd())
@@ -78,8 +79,8 @@ def load_module(place: str) -> ModuleType:
         ) from None
 
 
-def _load_file(given: Path) -> ModuleType:
-    named = given.expanduser().resolve()
+def _load_file(given: str) -> ModuleType:
+    named = _real(given)
     if named in _FILES:
         return _FILES[named]
     path = copy_of(named) if COPIES in os.environ and copy_of(named).exists() else named
@@ -105,6 +106,10 @@ def _load_file(given: Path) -> ModuleType:
     return module
 
 
+def _real(file: str) -> Path:
+    return as_path(file, "file").resolve()
+
+
 def copy_of(path: Path) -> Path:
     return Path(os.environ[COPIES], *path.parts[1:])
 
@@ -125,4 +130,4 @@ def _follow(module: ModuleType, name: str) -> Any:
 def portable(name: str) -> str:
     """The name with a file's path made absolute, so that it works from any folder."""
     place, _, last = name.rpartition(":")
-    return f"{Path(place).expanduser().resolve()}:{last}" if place.endswith(".py") else name
+    return f"{_real(place)}:{last}" if place.endswith(".py") else name

@@ -147,6 +147,11 @@ class Settings:
         "Collect the next rollout in workers during the update, one policy behind.")
     step_timeout: float | None = _setting(None, optional(_positive), _COMPUTE,
         "With workers: stop if a step or a reset takes more than this many seconds.")
+
+    @property
+    def n_workers(self) -> int:
+        """With the one that `overlap` implies."""
+        return max(self.workers, int(self.overlap))
 # fmt: on
 
 

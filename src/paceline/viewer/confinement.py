@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
+from paceline.base import paths
 from paceline.base.errors import InputError
-from paceline.runs import folder
 
 
 def stamp(path: Path) -> int:
-    """As `folder.stamp`. The caller's paths begin with the watched folder's real one."""
-    found = folder.stamp(path)
+    """As `paths.stamp`. The caller's paths begin with the watched folder's real one."""
+    found = paths.stamp(path)
     if found and (os.path.realpath(path) != str(path) or not path.is_file()):
         raise InputError(f"{path.name} is a link or a special file, which is not opened.")
     return found

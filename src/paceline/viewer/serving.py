@@ -12,8 +12,8 @@ import socket
 import uvicorn
 
 from paceline.base.errors import InputError, brief
+from paceline.base.paths import as_path
 from paceline.base.text import printable
-from paceline.runs.folder import as_path
 from paceline.settings.values import count, optional, parse
 from paceline.viewer.catalogue import Catalogue
 from paceline.viewer.guard import LOCAL_NAMES, Guard

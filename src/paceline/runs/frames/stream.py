@@ -15,7 +15,8 @@ import msgspec
 
 from paceline.base.errors import InputError
 from paceline.base.files import write_atomically, writing
-from paceline.runs.folder import RunFolder, as_path
+from paceline.base.paths import as_path
+from paceline.runs.folder import RunFolder
 from paceline.runs.frames.encoding import Encoder
 from paceline.runs.frames.layout import FOLDER, HEAD, HEADER, MAX_RECORD_BYTES, Head, read_head
 from paceline.runs.frames.writer import Writer

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 from toys import Faulty, quick, train, wait_until
@@ -103,6 +104,7 @@ def test_scrubbing_stepping_and_episodes_show_the_right_frame(page, show):
     at_frame(page, 89)
 
 
+@pytest.mark.alone
 def test_replay_keeps_its_speed_and_pause_holds_until_live(page, show):
     record(60)
     show("sim")
@@ -277,6 +279,7 @@ def test_names_and_labels_stay_text(page, show):
     assert page.locator("main img, nav img").count() == 0
 
 
+@pytest.mark.alone
 def test_play_shows_the_policy_or_says_why_not(page, show):
     train(quick("toys:Painter"), 32, out="run")
     train(quick("toys:Counter"), 32, out="blind")

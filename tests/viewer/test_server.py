@@ -155,6 +155,7 @@ def test_damaged_files_are_named_and_spoil_nothing_else(ask, here):
     assert "number='x' is not valid" in ask("frame", key=f"{here}/sim", number="x")["error"]
 
 
+@pytest.mark.alone
 def test_play_follows_the_newest_policy_at_low_priority(ask, here, server):
     def policy():
         return ask("frame", key=key, play=1).get("result", {}).get("state", {}).get("policy")
@@ -173,6 +174,7 @@ def test_play_follows_the_newest_policy_at_low_priority(ask, here, server):
     assert (player.is_running(), folder.exists()) == (False, False)
 
 
+@pytest.mark.alone
 def test_play_ends_when_the_viewer_is_killed():
     train(quick(), 32, out="run")
     with viewer(".") as server:

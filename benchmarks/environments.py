@@ -112,9 +112,9 @@ def paceline_collect(env, steps, seed, n_envs, n_steps, workers):
         start = perf_counter()
         after = agent.learn(steps, progress=False).profile
         seconds = perf_counter() - start
-    return {
-        "rate": steps / (seconds - after.phases["update"].total_s + before.phases["update"].total_s)
-    }
+    seconds -= after.phases["update"].total_s - before.phases["update"].total_s
+    stepping = trainers.environment_seconds(after) - trainers.environment_seconds(before)
+    return {"rate": steps / seconds, "shares": {"environment": stepping / seconds}}
 
 
 def sb3_collect(env, steps, seed, n_envs, n_steps, vec_env):

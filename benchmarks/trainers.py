@@ -57,9 +57,14 @@ def paceline(env, steps, seed, per_minibatch=False, **work):
 def outcome(rate, result):
     """With the shares of our time, from the run's own account."""
     lane, whole = result.profile.lanes[0], result.profile.working_s
-    shares = {"environment": lane.seconds("env_step", "env_reset") / whole}
+    shares = {"environment": environment_seconds(result.profile) / whole}
     shares |= {phase: lane.seconds(phase) / whole for phase in ("policy", "update", "other")}
     return {"rate": rate, "return": result.mean_return, "shares": shares}
+
+
+def environment_seconds(account):
+    """With workers, those of the busiest."""
+    return max(lane.seconds("env_step", "env_reset") for lane in account.lanes)
 
 
 def sb3_style(algorithm, env, steps, seed, per_minibatch=False, policy="MlpPolicy", **work):

@@ -34,6 +34,9 @@ def run(only, rounds):
         if only not in title(arguments):
             continue
         contenders = {"paceline": [Program(trainers.paceline, arguments)]}
+        if max(arguments["net_arch"]) <= 64:  # Which gets one thread by default.
+            on_two = {**arguments, "threads": 2}
+            contenders["paceline, threads=2"] = [Program(trainers.paceline, on_two)]
         if peer == "SB3":
             contenders["SB3"] = at_each_thread_count(trainers.sb3, arguments)
         else:

@@ -91,8 +91,8 @@ def test_other_spaces(name, old, new):
 
 
 def test_texts_and_names_are_kept():
-    text = "on: a\tb\xa0c\noff: '\t'\ntrue: |\n  a\n  \tb\nno: [\n\t1,\n\t0,100]"
-    expected = {"on": "a\tb\xa0c", "off": "\t", True: "a\n\tb\n", "no": [1, 0, 100]}
+    text = "on: a\tb\xa0c\noff: '\t'\ntrue: |\n  \ta\n  \tb\nno: [\n\t1,\n\t0,100]"
+    expected = {"on": "a\tb\xa0c", "off": "\t", True: "\ta\n\tb\n", "no": [1, 0, 100]}
     assert load_yaml(text, "text") == expected
 
 

@@ -25,7 +25,7 @@ _FLOAT_PATTERN = re.compile(
 )
 
 
-_SPACES = str.maketrans("\t\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "   ")
+_SPACES = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "  ")
 
 
 class _Loader(yaml.SafeLoader):
@@ -37,11 +37,18 @@ class _Loader(yaml.SafeLoader):
     }
 
     def __init__(self, text: str) -> None:
-        super().__init__(text.translate(_SPACES))
-        self._text = text
+        self._text, self._with_tabs = text, text.translate(_SPACES) + "\0"
+        super().__init__(self._with_tabs[:-1].replace("\t", " "))
 
     def prefix(self, length: int = 1) -> str:
         return self._text[self.index : self.index + length]
+
+    def scan_block_scalar_indentation(self) -> Any:
+        """A tab after the first line's indentation is part of the text."""
+        scanned, self.buffer = self.buffer, self._with_tabs
+        indentation = super().scan_block_scalar_indentation()
+        self.buffer = scanned
+        return indentation
 
     def scan_to_next_token(self) -> None:
         super().scan_to_next_token()

@@ -52,6 +52,16 @@ def test_a_second_thread_that_costs_time_leaves_and_stays_away(pairs, monkeypatc
     late.note_minibatch(pairing.perf_counter())
     (later := Pair()).invite(lambda: None, alone_s=1)
     assert (late.thread, later.thread) == (None, None)
+    assert Pair._rests_until < pairing.perf_counter() + 10
+
+
+def test_one_thread_does_the_work_if_no_other_can_start(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(Pair, "_rests_until", 0)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert learned(2) == learned(1)
 
 
 def test_an_interrupted_update_leaves_no_thread(pairs, monkeypatch):

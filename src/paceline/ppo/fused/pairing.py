@@ -26,6 +26,8 @@ _DISMISSED = 2**62
 _SPINS = 4000
 """About a microsecond of looking, before the core is offered to others."""
 _PATIENCE_S, _REST_FACTOR = 0.001, 30
+_LONGEST_REST_S = 5.0
+"""A delay may have another cause, such as Ctrl-Z or a debugger."""
 
 
 def _cell(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -102,7 +104,10 @@ class Pair:
         if (now := perf_counter()) >= Pair._rests_until:
             self._alone_s, self._due, self.signals[_GIVE_WAY] = alone_s, now, _yield_address()
             self.thread = threading.Thread(target=work, name="paceline-second", daemon=True)
-            self.thread.start()
+            try:
+                self.thread.start()
+            except RuntimeError:  # The system allows no more. One thread gives the same bits.
+                self.thread = None
 
     def note_minibatch(self, now: float) -> None:
         self._due += self._alone_s
@@ -116,4 +121,4 @@ class Pair:
             self.thread.join()
         if self.thread is not None:
             self.thread, now = None, perf_counter()
-            Pair._rests_until = now + _REST_FACTOR * (now - self._due)
+            Pair._rests_until = now + min(_REST_FACTOR * (now - self._due), _LONGEST_REST_S)

@@ -130,6 +130,32 @@ def test_bad_input_exits_with_2_and_writes_nothing(cli, arguments, message):
     assert errors.count("\n") == 1
 
 
+def test_a_run_that_failed_before_its_first_update_can_be_started_again(cli):
+    source = "from toys import *\ndef make(): return Faulty(lambda result: result[:2], at={})"
+    for name, at in (("early", 3), ("late", 200)):
+        Path(f"{name}.py").write_text(source.format(at))
+        code, _, errors = cli("train", f"{name}.py:make", *SMALL, "--out", name)
+        assert (code > 0, "--resume" in errors) == (True, name == "late")
+    assert cli("train", "CartPole-v1", *SMALL, "--out", "early")[0] == 0
+    assert "already holds a run" in cli("train", "CartPole-v1", *SMALL, "--out", "late")[2]
+
+
+def test_near_misses_get_a_hint(cli):
+    Path("farm.py").write_text("import gymnasium as gym\nclass Farm(gym.Env): ...")
+    assert cli("train", "CartPole-v1", *SMALL, "--out", "runs/a")[0] == 0
+    for arguments, hint in {
+        "train farm.py": "farm.py:Farm",
+        "train --out runs/a --resume --max-episode-steps 9": "use PPO.load",
+        "eval a": "Did you mean runs/a?",
+        "eval a.onnx": "is an export",
+        "eval runs/a --env elsewhere/farm.py:Farm": "If it is now ./farm.py",
+        "race python a.py b.py": "in quotes",
+        "profile paceline train": "use -m paceline",
+    }.items():
+        code, _, errors = cli(*arguments.split())
+        assert (code, hint in errors) == (2, True), errors
+
+
 def test_a_run_is_never_overwritten_and_a_requeued_command_does_nothing(cli):
     command = ("train", "CartPole-v1", *SMALL, "--out", "a")
     assert cli(*command, "--resume")[0] == 0

@@ -1,10 +1,12 @@
 """`paceline watch`: what it serves, and to whom."""
 
+import asyncio
 import http.client
 import os
 import shutil
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,7 +16,7 @@ import pytest
 from toys import quick, train, wait_until
 
 from benchmarks.browser import viewer
-from paceline import Stream, profile
+from paceline import Stream, profile, watch
 
 SAMPLES = Path(__file__).parents[1] / "samples/v1"
 
@@ -185,3 +187,11 @@ def test_play_ends_when_the_viewer_is_killed():
         server.send_signal(signal.SIGKILL)
     wait_until(lambda: not folder.exists(), 20)
     wait_until(lambda: not player.is_running() or player.status() == psutil.STATUS_ZOMBIE, 20)
+
+
+def test_in_a_notebook_watch_names_the_command_to_run():
+    async def cell():
+        watch("runs", port=0)
+
+    with ThreadPoolExecutor() as pool, pytest.raises(ValueError, match="terminal: paceline watch"):
+        pool.submit(asyncio.run, cell()).result()

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from cyclopts import CycloptsError, UnknownOptionError
+from cyclopts import CycloptsError, UnknownOptionError, UnusedCliTokensError
 
 from paceline.base.errors import InputError, PacelineError
 from paceline.cli import flags, profile
@@ -39,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         return BAD_INPUT
     except (CycloptsError, PacelineError) as error:
+        if tokens[:1] == ["race"] and isinstance(error, UnusedCliTokensError):
+            error.add_note('Put each command in quotes: paceline race "python a.py" "python b.py"')
         complain(f"Error: {error}", *getattr(error, "__notes__", ()))
         return BAD_INPUT if isinstance(error, CycloptsError | InputError) else FAILED
     except KeyboardInterrupt as interrupt:

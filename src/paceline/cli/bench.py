@@ -33,7 +33,7 @@ def bench(
 
     Any setting that `paceline train --help` lists overrides the suite's.
 
-    Example: paceline bench atari --env Pong --seeds 3 --jobs 3
+    Example: paceline bench classic --env CartPole --seeds 2 --steps 50k
     """
     from paceline.bench import bench as run_suite
 

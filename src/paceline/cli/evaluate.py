@@ -50,9 +50,4 @@ def evaluate(
     if json:
         show_json(dataclasses.asdict(result))
     else:
-        show(
-            f"Mean return {result.mean_return:.5g}, standard deviation {result.std_return:.3g}, "
-            f"mean length {result.mean_length:.5g}, over {result.episodes:,} "
-            f"episode{'s' * (result.episodes > 1)}"
-            + ("" if result.success_rate is None else f". Success rate {result.success_rate:.0%}")
-        )
+        show(str(result))

@@ -46,6 +46,7 @@ def train(
     """
     from paceline.base.paths import as_path
     from paceline.ppo.agent import PPO
+    from paceline.ppo.learning import require_nothing_to_lose
     from paceline.ppo.mirrors import Mirrors
     from paceline.ppo.session import Session, stored_name
     from paceline.report import report
@@ -59,9 +60,9 @@ def train(
     folder = None if out is None else RunFolder(as_path(out, "out"))
     if folder is None:
         if resume:
-            raise InputError("--resume needs --out, the run folder to go on with.")
+            raise InputError("--resume needs --out, as in: paceline train --out RUN --resume")
     elif not resume:
-        folder.require_unused()
+        require_nothing_to_lose(folder)
     elif saved := folder.saved_config():  # Known now, its settings open the environments only once.
         request = request.resuming(saved, stored_name(request))
     elif request.env is None:
@@ -77,7 +78,7 @@ def train(
             with _exit_as_error():
                 agent.learn(total, out=folder.home, resume=resume, **mirrors._asdict())
         except BaseException as error:
-            if session.journal is not None:
+            if session.journal is not None and session.journal.saved_steps:
                 again = [*([str(env)] if env else []), *["--tensorboard"] * tensorboard]
                 given = {"--ray": ray, "--wandb-project": wandb_project}
                 again += [f"{flag}={value}" for flag, value in given.items() if value]

@@ -101,7 +101,8 @@ def _describe(space: Any, role: str, path: KeyPath = ()) -> Node:
         return Leaf("binary", shape, "int8", (0,) * math.prod(shape), (1,) * math.prod(shape))
     raise InputError(
         f"The space of {locate(role, path)} is {type(space).__name__}, which has no fixed size or "
-        "is unknown. Use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
+        "is unknown. From gymnasium.spaces, use Box, Discrete, MultiDiscrete, MultiBinary, or a "
+        "Dict or Tuple of them."
     )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from paceline.base.errors import InputError, brief, did_you_mean, missing_extra
+from paceline.base.paths import as_path
+from paceline.base.text import read_text
 from paceline.envs.adapters import dm_control
 from paceline.envs.headless import choose_renderer
 from paceline.settings import references
@@ -19,17 +22,29 @@ _GYMNASIUM_OPTIONS = ("max_episode_steps", "disable_env_checker")
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
+def _example(file: str) -> str:
+    """With the file's own environment, if its text shows one."""
+    path = as_path(file, "env")
+    found = (
+        re.search(r"^class (\w+)\(.*Env\b", read_text(path, 10**7), re.M)
+        if path.is_file()
+        else None
+    )
+    return f"{file}:{found[1] if found else 'make_env'}"
+
+
 def look_up(name: str) -> Callable[..., Any] | EnvSpec:
     """Return a registered environment's spec, or a function that makes the environment."""
     if references.is_not_repeatable(name):
         raise InputError(
-            f"The environment could not be stored: {name}. Pass it again, as env= or --env."
+            f"The environment could not be stored: {name}. Pass it again as env=, or put it in a "
+            "file and pass --env file.py:name."
         )
     if dm_control.is_task(name):
         return functools.partial(dm_control.DmControl, name)
     place, _, last = name.rpartition(":")
     if name.endswith(".py"):
-        raise InputError(f"Name the function or class in the file too, as in {name}:make_env")
+        raise InputError(f"Name the function or class in the file too, as in {_example(name)}")
     if place:
         module = references.load_module(place)
         if last not in gym.registry and references.is_reference(name):

@@ -117,6 +117,10 @@ class PPO:
         with your own module needs `encoder=` again before it can `predict`.
         """
         file = as_path(path, "path")
+        if file.suffix.lower() == ".onnx":
+            raise InputError(f"{file} is an export. Name its run folder or policy file instead.")
+        if not file.exists() and (meant := "runs" / file).exists():
+            raise InputError(f"There is no {file}. Did you mean {meant}?")
         if file.is_dir():
             folder = RunFolder(file)
             folder.require_run()
@@ -334,6 +338,9 @@ class PPO:
                 f"Setting {name} here would do nothing. Pass it to PPO or PPO.load."
             )
         super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return f"<PPO on {printable(self._session.setup.source.label)}, {self.steps:,} steps>"
 
     def __enter__(self) -> Self:
         return self

@@ -31,7 +31,7 @@ class Decider(Protocol):
     def decide(self, observed: Any, masks: Any, memories: Any, rng: Any) -> tuple[Any, Any]: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation:
     """Raw returns of whole episodes. `std_return` is their population standard deviation."""
 
@@ -42,6 +42,14 @@ class Evaluation:
     returns: tuple[float, ...]
     success_rate: float | None
     """Of the episodes whose last `info` had `is_success`."""
+
+    def __repr__(self) -> str:
+        return (
+            f"Mean return {self.mean_return:.5g}, standard deviation {self.std_return:.3g}, "
+            f"mean length {self.mean_length:.5g}, over {self.episodes:,} "
+            f"episode{'s' * (self.episodes > 1)}"
+            + ("" if self.success_rate is None else f". Success rate {self.success_rate:.0%}")
+        )
 
 
 def cap_of(settings: Settings) -> int:

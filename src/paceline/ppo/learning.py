@@ -60,10 +60,21 @@ def learn(
         _Run(session, on_iteration, progress).train(total, folder, mirrors)
 
 
+def require_nothing_to_lose(folder: RunFolder) -> None:
+    """A new run may replace one that failed or was stopped before it had learned anything."""
+    is_false_start = (
+        folder.checkpoint.is_file()
+        and Watch(folder.home).status().state in ("failed", "stopped")
+        and not read_saved(folder.checkpoint).state.steps
+    )
+    if not is_false_start:
+        folder.require_unused()
+
+
 def _claim(session: Session, folder: RunFolder, resume: bool) -> None:
     """Check that the session may write to `folder`, and take over its run if asked to."""
     if not resume:
-        folder.require_unused()
+        require_nothing_to_lose(folder)
         return
     config = folder.saved_config()
     if config is None:

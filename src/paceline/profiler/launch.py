@@ -76,6 +76,8 @@ def _check(program: list[str]) -> str:
         raise InputError(f"Leave out {script.name}: paceline profile train.py ARGS")
     if not script.exists():
         nearest = did_you_mean(program[0], map(str, script.parent.glob("*.py")))
+        if program[0].isidentifier() and importlib.util.find_spec(program[0]):
+            nearest = f" For the module, use -m {program[0]}."
         raise InputError(f"There is no script {program[0]}.{nearest}")
     if script.is_dir() and not (script / "__main__.py").exists():
         raise InputError(f"{script} is a folder. Name a script in it, or use -m.")

@@ -47,13 +47,16 @@ class Race:
 
     def __repr__(self) -> str:
         lines = [
-            f"{side}  {duration(statistics.median(times)):>8}  {printable(command)}"
+            f"{side}  median {duration(statistics.median(times)):>8}  {printable(command)}"
             for side, times, command in (("A", self.a_s, self.a), ("B", self.b_s, self.b))
         ]
         interval = f"95% interval {self.low:.3g} to {self.high:.3g}, {len(self.a_s)} rounds"
         lines.append(f"B takes {self.ratio:.3g} times A's time ({interval}).")
         if self.faster is None:
-            lines.append("There is no clear difference. More rounds would narrow the interval.")
+            lines.append(
+                "There is no clear difference. More rounds would narrow the interval, and in "
+                "longer runs start-up would hide less."
+            )
         else:
             lines.append(f"{self.faster} is {max(self.ratio, 1 / self.ratio):.3g} times as fast.")
         return "\n".join(lines)

@@ -53,7 +53,9 @@ class Run:
             _number(row.get(key)) for key in ("mean_return", "mean_length", "episodes")
         )
         if mean is None or length is None or episodes is None:
-            lines.append("Mean return unknown: no episode has finished.")
+            lines.append(
+                "Mean return unknown: no episode has finished. If none can, set max_episode_steps."
+            )
         else:
             lines.append(
                 f"Mean return {mean:.5g} and length {length:.5g}, "

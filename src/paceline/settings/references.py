@@ -86,6 +86,8 @@ def _load_file(given: str) -> ModuleType:
     path = copy_of(named) if COPIES in os.environ and copy_of(named).exists() else named
     if not path.is_file():
         nearby = did_you_mean(path.name, (each.name for each in path.parent.glob("*.py")))
+        if Path(path.name).is_file():
+            nearby = f" If it is now ./{path.name}, name it again, as with --env."
         raise InputError(f"There is no file {given}.{nearby}")
     _add_to_path(path.parent)
     _add_to_path(Path.cwd())

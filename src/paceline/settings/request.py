@@ -111,7 +111,10 @@ class Request:
             changes.insert(0, f"recipe was {saved.recipe} and is now {self.recipe}")
         if env_name and saved.env and not _may_be_same_env(saved.env, env_name):
             changes.insert(0, f"the environment was {saved.env} and is now {env_name}")
-        refuse_changes("Cannot resume the run", changes)
+        advice = " To train its policy further with that change, use PPO.load and a new folder."
+        refuse_changes(
+            "Cannot resume the run", changes, advice * (not self._changes(saved, _POLICY))
+        )
         given = {name: value for name, value in self.given.items() if name != "seed"}
         env = saved.env if self.env is None else self.env
         steps, given = self.steps or saved.steps, {**saved.settings, **given}
@@ -155,9 +158,9 @@ class Request:
         ]
 
 
-def refuse_changes(action: str, changes: list[str]) -> None:
+def refuse_changes(action: str, changes: list[str], advice: str = "") -> None:
     if changes:
-        raise InputError(f"{action}: {'; '.join(changes)}.")
+        raise InputError(f"{action}: {'; '.join(changes)}.{advice}")
 
 
 def _may_be_same_env(first: str, second: str) -> bool:

@@ -52,8 +52,10 @@ def headline(account: Account) -> str:
         return f"{count:,} timing{'s' * (count != 1)} of {names:,} name{'s' * (names != 1)}"
     if account.steps_per_s is None:
         return f"{duration(account.wall_s)} in all"
-    steps = f"{account.steps:,} steps in {duration(account.wall_s)}"
-    return f"{steps}: {rate(account.steps_per_s)}, set-up left out"
+    steps = f"{account.steps:,} steps in {duration(account.working_s)}"
+    setup_s = account.lanes[0].seconds("setup")
+    after = f", after {duration(setup_s)} of set-up" if setup_s else ""
+    return f"{steps}: {rate(account.steps_per_s)}{after}"
 
 
 def measurements(account: Account) -> Iterator[str | Table]:

@@ -30,8 +30,8 @@ def perform(run: Path, folder: Path) -> None:
     config = policy.saved.config
     if is_not_repeatable(config.env):
         raise InputError(
-            f"Play cannot make this run's environment: {config.env}. Train on its id, or on a "
-            "function in a module or a file."
+            f"Play cannot make this run's environment: {config.env}. It needs an id, or a class "
+            "or function that a file defines, and not a notebook or the training script."
         )
     settings = Settings(**config.settings)
     # The trainer's environments may hold ports or folders by their `env_index`.

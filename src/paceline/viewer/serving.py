@@ -1,5 +1,6 @@
 """Listen on a port, say where, and serve until interrupted."""
 
+import asyncio
 import contextlib
 import errno
 import getpass
@@ -7,6 +8,7 @@ import ipaddress
 import os
 import re
 import secrets
+import shlex
 import socket
 
 import uvicorn
@@ -40,6 +42,11 @@ def watch(
     port = parse("port", optional(count(0, 65_535)), port)
     token = None if host in LOCAL_NAMES else _token()
     with _listen(host, port) as listener, contextlib.closing(Players()) as players:
+        if _is_in_event_loop():
+            raise InputError(
+                "watch cannot run in a notebook or another event loop, which it would block. "
+                f"Run this in a terminal: paceline watch {shlex.quote(str(root.absolute()))}"
+            )
         waiting = "" if root.exists() else ", which does not exist yet,"
         lines = [f"Watching {root}{waiting} at {_address(listener, token)}"]
         lines += _tunnel(listener, token)
@@ -49,6 +56,14 @@ def watch(
             app, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=1
         )
         uvicorn.Server(config).run([listener])
+
+
+def _is_in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _token() -> str:

@@ -64,7 +64,10 @@ export class Sidebar {
       event.ctrlKey || event.metaKey || event.shiftKey
         ? selection.toggle(entry.key)
         : selection.choose([entry.key]);
-    const name = h("span.name", null, entry.name.slice(entry.name.lastIndexOf("/") + 1));
+    // A long name loses its middle, since runs often differ only in the time at the end.
+    const letters = [...entry.name.slice(entry.name.lastIndexOf("/") + 1)];
+    const parts = [letters.slice(0, -7), letters.slice(-7)];
+    const name = h("span.name", null, ...parts.map((part) => h("span", null, part.join(""))));
     const state = h(`span.state.${entry.state}`, null, entry.state);
     const label = h("button", { title: entry.name, onclick }, name, state, h("span.about"));
     return h(colour ? ".row.selected" : ".row", null, box, label);

@@ -31,7 +31,9 @@ def _no_skips_in_ci(report):
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: bool(item.parent.get_closest_marker("alone")))
+    """Files with a test that runs alone go last, so that it waits for no long one."""
+    files = {item.path for item in items if item.get_closest_marker("alone")}
+    items.sort(key=lambda item: item.path in files)
 
 
 @pytest.fixture(autouse=True)

@@ -92,15 +92,19 @@ def test_checkpoints_come_by_the_clock(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("limit", "file"),
-    [(40_000, "(metrics|episodes).jsonl"), (9_000, "(checkpoint.safetensors|profile.json)")],
+    ("program", "limit", "file"),
+    [
+        (("-m", "paceline"), 40_000, "(metrics|episodes).jsonl"),
+        (("-c", SAVING_ALWAYS), 9_000, "(checkpoint.safetensors|profile.json)"),
+    ],
+    ids=["log", "checkpoint"],
 )
-def test_a_disk_that_takes_no_more(spawn, cli, limit, file):
+def test_a_disk_that_takes_no_more(spawn, cli, program, limit, file):
     """A limit on file size makes the system refuse a write part way, as a full disk does."""
     command = ("train", "CartPole-v1", *SMALL, "--out", "run", "--resume")
     assert cli(*command, "--steps", 64)[0] == 0
     process = spawn(
-        *("-c", SAVING_ALWAYS, *command, "--steps", "1e9"),
+        *(*program, *command, "--steps", "1e9"),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
     )
     _, errors = process.communicate(timeout=120)

@@ -1,13 +1,13 @@
 """Measure this process's CPU time, threads, memory and garbage collection, stretch by stretch."""
 
-import gc
 import sys
 import threading
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from paceline.timing import system
 from paceline.timing.evidence import Memory, Process, Usage
+from paceline.timing.gc_clock import GcClock
 
 # These start threads of their own, which cannot be told from those of PyTorch or BLAS.
 _WITH_OWN_THREADS = ("jax", "tensorflow", "ale_py", "envpool", "ray", "grpc")
@@ -29,22 +29,20 @@ class Meter:
     def __init__(self) -> None:
         self.torch_threads = 1
         """How many PyTorch may use."""
-        self._gc_started_at = self._gc_s = 0.0
-        self._gc_count = 0
+        self._gc: GcClock | None = None
         self._last: _Reading | None = None
 
     def start(self) -> None:
         """Begin a stretch now, and forget one that had begun."""
-        self._gc_s, self._gc_count = 0.0, 0
+        self._gc = self._gc or GcClock()
+        self._gc.take()
         self._cores = system.usable_cores()
         self._last = _read(python_threads())
-        if self._time_gc not in gc.callbacks:
-            gc.callbacks.append(self._time_gc)
 
     def stop(self) -> None:
-        if self._time_gc in gc.callbacks:
-            gc.callbacks.remove(self._time_gc)
-        self._last = None
+        if self._gc is not None:
+            self._gc.close()
+        self._gc = self._last = None
 
     @property
     def unread_s(self) -> float | None:
@@ -54,6 +52,8 @@ class Meter:
     def read(self, name: str) -> tuple[Process, dict[threading.Thread, Usage]]:
         """End a stretch, and begin the next. Threads that cannot be measured are left out."""
         assert self._last is not None
+        assert self._gc is not None
+        gc_count, gc_s = self._gc.take()
         threads = python_threads()
         before, now = self._last, _read(threads)
         self._last, wall_s, usages, natives = now, now.wall_s - before.wall_s, {}, 0
@@ -74,11 +74,10 @@ class Meter:
             self._cores,
             _change(before.machine_cpu_s, now.machine_cpu_s),
             compute_threads=1 + natives,
-            gc_s=self._gc_s,
-            gc_count=self._gc_count,
+            gc_s=gc_s,
+            gc_count=gc_count,
             memory=[Memory(wall_s, *sizes)] if (sizes := system.memory_bytes()) else [],
         )
-        self._gc_s, self._gc_count = 0.0, 0
         return process, usages
 
     def unread_usage(self) -> Usage | None:
@@ -89,13 +88,6 @@ class Meter:
         if was is None or was[0] is None:  # When it began is not known.
             return Usage(cpu_s, cpu_s) if was is None else None
         return Usage(time.perf_counter() - last.wall_s, max(0.0, cpu_s - was[0]))
-
-    def _time_gc(self, moment: str, _: Any) -> None:
-        if moment == "start":
-            self._gc_started_at = time.perf_counter()
-        elif self._gc_started_at:
-            self._gc_s += time.perf_counter() - self._gc_started_at
-            self._gc_count += 1
 
 
 def python_threads() -> dict[int, threading.Thread]:

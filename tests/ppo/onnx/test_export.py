@@ -184,7 +184,8 @@ def test_bad_input(cli):
     write_tensors(Path("lacking"), tensors, texts)
     for run, file, message in [
         (SAMPLES / "run", "policy.safetensors", "ending in .onnx"),
-        ("policy.onnx", SAMPLES / "run", "No such file"),
+        ("policy.onnx", SAMPLES / "run", "Name its run folder"),
+        ("absent", "policy.onnx", "No such file"),
         ("misfit", "policy.onnx", "do not fit"),
         ("lacking", "policy.onnx", "bias_ih_l0 is absent"),
     ]:

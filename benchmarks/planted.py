@@ -227,15 +227,15 @@ def slowing_down(planted, size):
 
     def scan_history():
         history.append(0)
-        work(40 + len(history) // (5 * size))
+        work(40 + len(history) // (7 * size))
 
-    loop(Toy(scan_history), 3000 * size)
+    loop(Toy(scan_history), 4000 * size)
 
 
 def memory_growth(planted, size):
     """Without it, a replay buffer fills at the same rate."""
-    steps, kept = 10_000 * size, []
-    buffer = np.empty((0 if planted else steps, 10_000 // size), np.uint8)
+    steps, kept = 20_000 * size, []
+    buffer = np.empty((0 if planted else steps, 5000 // size), np.uint8)
 
     def remember(step):
         if planted:

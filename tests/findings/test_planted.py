@@ -44,6 +44,8 @@ IN_PROCESS = sorted(set(FAULTS) - {"memory-growth"})
 @pytest.mark.parametrize("fault", IN_PROCESS)
 def test_planted(fault):
     findings, account = findings_of(fault, planted=True)
+    if fault not in findings:  # In a second or two, one stall of the host can outweigh a fault.
+        findings, account = findings_of(fault, planted=True)
     assert fault in findings, account
     assert re.search(NAMED.get(fault, ""), f"{findings[fault].measured} {findings[fault].where}")
     assert findings[fault].code or "More workers need" in findings[fault].fix

@@ -101,6 +101,23 @@ def test_findings_are_costliest_first_and_cost_five_percent():
     assert logging(3) == ["logging", "render-in-loop"]
 
 
+def slowing(update, policy):
+    costs = {"update": [update(n / 100) for n in range(100)]}
+    costs["policy"] = [policy(n / 100) for n in range(100)]
+    timeline = [
+        Moment(10 * n, {phase: sum(own[:n]) for phase, own in costs.items()}) for n in range(1, 101)
+    ]
+    return found(lane(**costs), timeline=timeline).get("slowing-down")
+
+
+def test_slowing_down_is_found_on_a_machine_that_gets_faster():
+    def pace(t):
+        return 1 if t < 0.78 else 0.75
+
+    assert slowing(lambda t: (1 + 4 * t) * pace(t), pace)
+    assert not slowing(lambda t: 3, lambda t: 2 - 1.5 * t)
+
+
 @pytest.mark.parametrize(
     ("update", "policy", "is_found"),
     [
@@ -111,12 +128,7 @@ def test_findings_are_costliest_first_and_cost_five_percent():
     ],
 )
 def test_slowing_down(update, policy, is_found):
-    costs = {"update": [update(n / 100) for n in range(100)]}
-    costs["policy"] = [policy(n / 100) for n in range(100)]
-    timeline = [
-        Moment(10 * n, {phase: sum(own[:n]) for phase, own in costs.items()}) for n in range(1, 101)
-    ]
-    finding = found(lane(**costs), timeline=timeline).get("slowing-down")
+    finding = slowing(update, policy)
     assert (finding is not None) == is_found
     assert not is_found or finding.cost_s == pytest.approx(200, rel=0.05)
 

@@ -26,8 +26,15 @@ def slowing_down(view: View) -> Finding | None:
     rest = [sum(window) - mine for *window, mine in zip(*costs.values(), own, strict=True)]
     drift = max(1, rest[-1] / rest[0]) if rest[0] > 0.1 * own[0] else 1
     events = sum(lane.count(phase) for lane in view.account.lanes)
-    rises = own[0] > 0 and all(later > _RISE * earlier for earlier, later in pairwise(own))
-    if not rises or own[-1] < _GROWTH * drift * own[0] or events < _LEAST_EVENTS:
+    # A machine that changes its speed can hide a rise, which then shows against the rest.
+    against_rest = [
+        mine / other for mine, other in zip(own, rest, strict=True) if other > 0.1 * mine > 0
+    ]
+    if (
+        not (_rises(own) or _rises(against_rest))
+        or own[-1] < _GROWTH * drift * own[0]
+        or events < _LEAST_EVENTS
+    ):
         return None
     # Back from the first window's middle to the start of the run.
     at_start = max(0, own[0] - (own[1] - own[0]) * (0.5 + _WINDOWS * _WARM_UP / (1 - _WARM_UP)))
@@ -43,6 +50,10 @@ def slowing_down(view: View) -> Finding | None:
         "and bound it.",
         code="history = collections.deque(maxlen=1000)",
     )
+
+
+def _rises(costs: list[float]) -> bool:
+    return len(costs) == _WINDOWS and all(0 < _RISE * a < b for a, b in pairwise(costs))
 
 
 def _per_step(timeline: list[Moment], phase: Phase) -> list[float]:

@@ -41,13 +41,18 @@ def test_planted_memory_growth():
 IN_PROCESS = sorted(set(FAULTS) - {"memory-growth"})
 
 
+def is_named(fault, findings):
+    return fault in findings and re.search(
+        NAMED.get(fault, ""), f"{findings[fault].measured} {findings[fault].where}"
+    )
+
+
 @pytest.mark.parametrize("fault", IN_PROCESS)
 def test_planted(fault):
     findings, account = findings_of(fault, planted=True)
-    if fault not in findings:  # In a second or two, one stall of the host can outweigh a fault.
+    if not is_named(fault, findings):  # In a second or two, a stall of the host can outweigh it.
         findings, account = findings_of(fault, planted=True)
-    assert fault in findings, account
-    assert re.search(NAMED.get(fault, ""), f"{findings[fault].measured} {findings[fault].where}")
+    assert is_named(fault, findings), account
     assert findings[fault].code or "More workers need" in findings[fault].fix
     assert f"Finding {fault}" in str(account)
 

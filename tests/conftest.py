@@ -12,6 +12,10 @@ from paceline.envs.headless import choose_renderer
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 choose_renderer()  # Before a test or an oracle imports MuJoCo by itself.
+# Two tests share the cores, so PyTorch's idle threads must soon give theirs up.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
+LONGEST_FILES = {"test_manual.py", "test_workers.py", "test_compilation.py", "test_ray.py"}
 
 
 @pytest.hookimpl(wrapper=True)
@@ -31,9 +35,9 @@ def _no_skips_in_ci(report):
 
 
 def pytest_collection_modifyitems(items):
-    """Files with a test that runs alone go last, so that it waits for no long one."""
+    """The longest files go first. Those with a test that runs alone go last, to wait for none."""
     files = {item.path for item in items if item.get_closest_marker("alone")}
-    items.sort(key=lambda item: item.path in files)
+    items.sort(key=lambda item: (item.path in files, item.path.name not in LONGEST_FILES))
 
 
 @pytest.fixture(autouse=True)

@@ -3,25 +3,42 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c requirements/constraints.txt
 TABLES ?= training
+# PyPI's build of this PyTorch takes several GB, so CI names another and leaves its tests out.
+OLDEST_TORCH ?= 2.6.0
+WITH_TORCH ?= tests/networks/torch tests/algorithms/ppo/torch tests/algorithms/ppo/test_against_autograd.py
 NEWEST_PYTHON ?= python3.15
 TWO_AT_A_TIME := -n 2 --dist loadfile --no-loadscope-reorder
 
-# These need no extra and no oracle. With SB3, the second list can run too.
-CORE := -m "not extras" tests/base tests/cli tests/settings tests/timing tests/report \
-	tests/test_files_as_saved.py tests/test_public.py tests/test_without_linux.py \
-	$(addprefix tests/envs/test_,goal1d.py spaces.py timer.py) \
-	$(addprefix tests/ppo/,test_agent.py test_resume.py workers fused/test_actor.py \
-		fused/test_functions.py fused/test_learner.py) \
-	$(addprefix tests/profiler/test_,phases.py programs.py race.py) tests/findings/test_rules.py \
-	$(addprefix tests/runs/test_,formats.py stream.py) tests/viewer/test_server.py \
-	$(addprefix tests/bench/test_,running.py scores.py suites.py)
-WITH_SB3 := $(addprefix tests/envs/test_,conformance.py masks.py) tests/sb3 \
-	$(addprefix tests/ppo/test_,against_sb3.py pitfalls.py returns.py)
+# These need no extra and no oracle, apart from the tests in them that are marked `extras`.
+CORE := -m "not extras" $(addprefix tests/, \
+	base bench cli collection findings profiler release report settings timing training \
+	test_files_as_saved.py test_without_linux.py \
+	algorithms/test_conformance.py algorithms/test_table.py algorithms/ppo/fused \
+	$(addprefix algorithms/ppo/test_,batches.py gae.py learning.py trainer.py) \
+	envs/spaces envs/stepping/test_wrappers.py \
+	$(addprefix envs/test_,goal1d.py make.py results.py rollout.py timer.py) \
+	$(addprefix kernels/test_,functions.py jit.py pairing.py scan.py) kernels/off_policy \
+	$(addprefix networks/test_,normalizer.py policy.py spec.py) \
+	runs/frames $(addprefix runs/test_,curves.py formats.py status.py) viewer/test_server.py)
+# These need only SB3, PyTorch and old Gym besides. The oldest SB3 has no n-step returns, so it
+# cannot be the oracle of SAC, TD3 and DQN.
+WITH_SB3 := $(addprefix tests/, \
+	sb3 algorithms/ppo/test_against_sb3.py \
+	$(addprefix envs/adapters/test_,conformance.py normalizing_wrappers.py old_gym.py sb3.py) \
+	$(addprefix envs/stepping/test_,masks.py vector_batch.py))
+# These start no other Python, which qemu could not run without help from the kernel.
+ON_ARM := -k "not torch" $(addprefix tests/, \
+	kernels/test_functions.py kernels/test_scan.py kernels/off_policy algorithms/off_policy \
+	$(addprefix algorithms/ppo/test_,against_autograd.py learning.py) \
+	algorithms/test_conformance.py::test_it_learns_a_toy_task_and_writes_no_file)
 
-.PHONY: demo test test-installs test-oldest test-newest lint format bench docs
+.PHONY: demo quick test test-installs test-oldest test-newest test-arm lint format bench docs
 
 demo: .venv/.core
 	$(BIN)/python examples/solve_cartpole.py
+
+quick: .venv/.test
+	$(BIN)/pytest $(TWO_AT_A_TIME) -m "not (slow or alone or browser or ray)" $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest $(TWO_AT_A_TIME) $(ARGS)
@@ -31,13 +48,17 @@ test-installs: .venv/.test
 
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/pip install --quiet -e . -r requirements/core.txt -r requirements/oldest.txt
-	.venv-oldest/bin/pytest $(TWO_AT_A_TIME) $(CORE) $(WITH_SB3) $(ARGS)
+	.venv-oldest/bin/pip install --quiet -e . -r requirements/core.txt -r requirements/oldest.txt \
+		torch==$(OLDEST_TORCH)
+	.venv-oldest/bin/pytest $(TWO_AT_A_TIME) $(CORE) $(WITH_SB3) $(WITH_TORCH) $(ARGS)
 
 test-newest:
 	$(NEWEST_PYTHON) -m venv .venv-newest
 	.venv-newest/bin/pip install --quiet -e . -r requirements/core.txt
 	.venv-newest/bin/pytest $(TWO_AT_A_TIME) $(CORE) $(ARGS)
+
+test-arm: .venv/.core
+	tests/installs/arm.sh $(ON_ARM) $(ARGS)
 
 lint: .venv/.test
 	$(BIN)/ruff check

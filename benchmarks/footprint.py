@@ -90,9 +90,10 @@ def _memory():
 def account_share(seed):
     """The binning, timed in a real run, and the hot loops' clock readings, timed alone."""
     from paceline import PPO
-    from paceline.envs import single_batch
-    from paceline.ppo import learning, loop
-    from paceline.timing.recorder import Recorder
+    from paceline.algorithms.ppo import trainer
+    from paceline.envs.stepping import single_batch
+    from paceline.timing.recording.recorder import Recorder
+    from paceline.training import run
 
     binning = []
 
@@ -106,8 +107,8 @@ def account_share(seed):
 
     for owner, name in (
         (single_batch, "charge_readings"),
-        (loop.Trainer, "_record_minibatches"),
-        (learning, "mark_timeline"),
+        (trainer.PPOTrainer, "_record_minibatches"),
+        (run, "mark_timeline"),
         (Recorder, "charge"),
     ):
         setattr(owner, name, timed(getattr(owner, name)))

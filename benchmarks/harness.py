@@ -14,6 +14,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 RACES = ROOT / "runs/races.jsonl"
+# With these variables SBX keeps what it has compiled between runs, as paceline does.
+JAX_CACHE = {
+    "JAX_COMPILATION_CACHE_DIR": str(ROOT / "runs/jax_cache"),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+}
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 THREAD_COUNTS = sorted({1, min(2, CORES), min(4, CORES), CORES})
 
@@ -41,19 +46,19 @@ class Program:
             return json.loads(result.read_text())
 
 
-def at_each_thread_count(function, arguments, variant="", **environment):
-    def variables(threads):
-        limits = dict.fromkeys(
-            ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads)
-        )
-        return {**limits, **environment}
+def thread_limits(threads):
+    """The variables that set a process's compute threads. PJRT_NPROC is JAX's."""
+    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC")
+    return dict.fromkeys(names, str(threads))
 
+
+def at_each_thread_count(function, arguments, variant="", **environment):
     return [
         Program(
             function,
             arguments,
-            f"{variant}{threads} thread{'s' * (threads > 1)}",
-            variables(threads),
+            f"{variant}1 thread" if threads == 1 else f"{variant}{threads} threads",
+            thread_limits(threads) | environment,
         )
         for threads in THREAD_COUNTS
     ]
@@ -103,7 +108,8 @@ def race(title, contenders, rounds, *, peer, floor, goal=None, unit="steps/s", m
     target = f"floor {floor}x" + (
         f", goal {goal}x {'met' if ratio >= goal else 'missed'}" if goal else ""
     )
-    target += f", memory limit {max_mb} MB" * (max_mb < math.inf)
+    if max_mb < math.inf:
+        target += f", memory limit {max_mb} MB"
     fits = all(run["peak_mb"] < max_mb for run in results[0])
     return verdict(f"  {ratio:.2f}x {peer}: {target}", ratio >= floor and fits)
 

@@ -1,4 +1,4 @@
-"""What the profiler costs beside others, and how right it, `race` and the log reader are."""
+"""Measure the profiler's overhead and accuracy, and check `race` and the log reader."""
 
 import json
 import statistics
@@ -8,8 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import planted
+from benchmarks import faults
 from benchmarks.harness import ROOT, Program, spread, verdict
+from tests import planted
 
 _BIN = Path(sys.executable).parent
 _PROFILERS = {
@@ -18,14 +19,16 @@ _PROFILERS = {
     "pyinstrument": [_BIN / "pyinstrument", "-o", "out.txt"],
     "py-spy": [_BIN / "py-spy", "record", "-o", "out.svg", "--", sys.executable],
 }
-# Each serves turns of the same work. Programs that take turns share the machine's moods.
-_SERVE = """
+# This loop runs `turn` once for each line of input, and prints its seconds per step. Two programs
+# that take turns are affected alike when the machine's speed changes.
+_TAKE_TURNS = """
 import sys, time
 turn()
-while print("took", file=sys.stdout, flush=True) or sys.stdin.readline():
+print("done", flush=True)
+while sys.stdin.readline():
     start = time.perf_counter()
     steps = turn()
-    print((time.perf_counter() - start) / steps, end=" ")
+    print((time.perf_counter() - start) / steps, "done", flush=True)
 """
 _SB3 = """
 import torch
@@ -36,7 +39,7 @@ def turn():
     model.learn(256, reset_num_timesteps=False)
     return 256
 """
-_BARE = """
+_BARE_LOOP = """
 import gymnasium
 env = gymnasium.make("CartPole-v1")
 def turn():
@@ -49,23 +52,25 @@ def turn():
 
 
 def _step_times(code, profiler, turns):
-    """Pairs of seconds a step, alone and profiled, from two processes that take turns."""
+    """Return the seconds per step of each turn, as pairs: without the profiler and with it."""
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "program.py").write_text(code + _SERVE)
+        Path(scratch, "program.py").write_text(code + _TAKE_TURNS)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         programs = [
             subprocess.Popen([*command, "program.py"], cwd=scratch, text=True, **pipes)
             for command in ([sys.executable], profiler)
         ]
 
-        def answer(program):
-            return next(line for line in program.stdout if line.endswith("took\n")).split()[0]
+        def wait_for_turn_to_end(program):
+            return next(line for line in program.stdout if line.endswith("done\n"))
 
-        times = {program: [] for program in programs if answer(program)}
+        for program in programs:
+            wait_for_turn_to_end(program)  # The first turn is the warm-up.
+        times = {program: [] for program in programs}
         for number in range(turns):
-            for program in programs[:: -1 if number % 2 else 1]:
+            for program in reversed(programs) if number % 2 else programs:
                 print(file=program.stdin, flush=True)
-                times[program].append(float(answer(program)))
+                times[program].append(float(wait_for_turn_to_end(program).split()[0]))
         for program in programs:
             program.communicate()
     return list(zip(*times.values(), strict=True))
@@ -76,22 +81,28 @@ def _overhead(rounds):
     results = {}
     for name, command in _PROFILERS.items():
         turns = rounds * (20 if name == "paceline" else 5)
-        sb3, bare = (_step_times(code, command, turns) for code in (_SB3, _BARE))
-        lost = 1 - statistics.median(alone / profiled for alone, profiled in sb3)
-        added = 1e6 * statistics.median(profiled - alone for alone, profiled in bare)
-        results[name] = lost, added
-        print(f"  {name:<14}{lost:>18.1%}{added:>17.2f} us", flush=True)
-    lost, added = results["paceline"]
-    yield verdict("  Limits 3% and 2 us", lost <= 0.03 and added <= 2)
+        sb3_times = _step_times(_SB3, command, turns)
+        bare_times = _step_times(_BARE_LOOP, command, turns)
+        lost_share = 1 - statistics.median(alone / profiled for alone, profiled in sb3_times)
+        added_us = 1e6 * statistics.median(profiled - alone for alone, profiled in bare_times)
+        results[name] = lost_share, added_us
+        print(f"  {name:<14}{lost_share:>18.1%}{added_us:>17.2f} us", flush=True)
+    lost_share, added_us = results["paceline"]
+    yield verdict("  Limits 3% and 2 us", lost_share <= 0.03 and added_us <= 2)
 
 
 def known_times(kind, scale_us):
-    """A loop that times its own phases, and the profiler's greatest error in a share."""
+    """Profile a loop that times its own phases, and return the greatest error in a phase's share.
+
+    `kind` says how the profiler can recognise an update: by a call of an `optimiser`, by its
+    `rhythm` alone, or by a function that is `named` like one. `sleeping` is like `rhythm`, but the
+    phases sleep instead of computing.
+    """
     import torch
 
     from paceline import profile
 
-    truth = dict.fromkeys(("env_step", "env_reset", "policy", "update", "render"), 0.0)
+    true_s = dict.fromkeys(("env_step", "env_reset", "policy", "update", "render"), 0.0)
     optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 0.1)
 
     def spend(phase, units):
@@ -102,9 +113,9 @@ def known_times(kind, scale_us):
             planted.work(units * scale_us)
         if kind == "optimiser" and phase == "update":
             optimizer.step()
-        truth[phase] += time.perf_counter() - start
+        true_s[phase] += time.perf_counter() - start
 
-    class Known(planted.Toy):
+    class SelfTimedToy(planted.Toy):
         def render(self):
             spend("render", 10)
 
@@ -119,12 +130,13 @@ def known_times(kind, scale_us):
         if step % 25 == 0:
             env.render()
 
-    env, steps = Known(lambda: spend("env_step", 3), lambda: spend("env_reset", 30)), 400_000
+    env = SelfTimedToy(physics=lambda: spend("env_step", 3), load=lambda: spend("env_reset", 30))
+    steps = 400_000 // scale_us
     with profile() as account:
-        planted.loop(env, steps // scale_us, lambda _: spend("policy", 2), after_step)
-    shares = {name: account.phases[name].total_s / account.working_s for name in truth}
-    errors = (abs(shares[name] - truth[name] / sum(truth.values())) for name in truth)
-    return {"points": 100 * max(errors), "is_exact": account.steps == steps // scale_us}
+        planted.loop(env, steps, lambda _: spend("policy", 2), after_step)
+    shares = {name: account.phases[name].total_s / account.working_s for name in true_s}
+    errors = (abs(shares[name] - true_s[name] / sum(true_s.values())) for name in true_s)
+    return {"points": 100 * max(errors), "is_exact": account.steps == steps}
 
 
 def _phases():
@@ -133,43 +145,6 @@ def _phases():
         result = Program(known_times, {"kind": kind, "scale_us": scale}).run()
         text = f"  {kind:<12}{result['points']:.1f} points, steps exact: {result['is_exact']}"
         yield verdict(text, result["points"] <= 3 and result["is_exact"])
-
-
-def planted_fault(fault, rounds):
-    import torch  # noqa: F401  (Its import is no part of any fault.)
-
-    from paceline import profile
-
-    costs, truths, false = [], [], set()
-    for _ in range(rounds):
-        accounts = []
-        for is_planted in (True, False):
-            with profile() as account:
-                planted.FAULTS[fault](is_planted, size=1)
-            accounts.append(account)
-        with_it, without = accounts
-        costs += [each.cost_s for each in with_it.findings if each.id == fault]
-        truths.append(with_it.working_s - without.working_s)
-        false |= {each.id for each in without.findings}
-    return {"costs": costs, "truths": truths, "without": sorted(false)}
-
-
-def _faults(rounds):
-    print(f"\n{'Planted faults':<26}found   estimate   truth   findings without it")
-    for fault in planted.FAULTS:
-        result = Program(planted_fault, {"fault": fault, "rounds": rounds}).run()
-        costs, true_s = (
-            [each for each in result["costs"] if each],
-            statistics.median(result["truths"]),
-        )
-        cost_s = statistics.median(costs) if costs else None
-        is_right = cost_s is None or abs(cost_s - true_s) <= true_s / 3
-        figures = f"{cost_s:>9.2f} s{true_s:>6.2f} s" if costs else f"{'-':>11}{'-':>8}"
-        others = ", ".join(result["without"])
-        yield verdict(
-            f"  {fault:<24}{len(result['costs'])}/{rounds}  {figures}   {others}",
-            len(result["costs"]) == rounds and is_right and fault not in result["without"],
-        )
 
 
 def _sbx():
@@ -191,10 +166,11 @@ def _races():
         return [sys.executable, "-S", "-c", f"for _ in range({20 * microseconds}): pass"]
 
     same = [race(command(100_000), command(100_000), progress=False) for _ in range(10)]
-    claims = sum(each.faster is not None for each in same)
-    yield verdict(f"\nAgainst itself: a difference in {claims} of 10 races, limit 1", claims <= 1)
+    wrong = sum(each.faster is not None for each in same)
+    yield verdict(f"\nAgainst itself: a difference in {wrong} of 10 races, limit 1", wrong <= 1)
     slower = [race(command(100_000), command(118_000), progress=False) for _ in range(5)]
-    found, ratios = sum(each.faster == "A" for each in slower), [each.ratio for each in slower]
+    found = sum(each.faster == "A" for each in slower)
+    ratios = [each.ratio for each in slower]
     yield verdict(
         f"A planted 15%: found in {found} of 5, as {spread(ratios, '{:.2f}')}", found >= 4
     )
@@ -210,7 +186,8 @@ def read_a_log(path):
 
 def _log():
     line = '2026-01-02 03:04:05,678 - sim.core - INFO - "part {}" took: {:.6f}ms\n'
-    block, results = "".join(line.format(n % 20, n / 99) for n in range(10_000)), []
+    block = "".join(line.format(n % 20, n / 99) for n in range(10_000))
+    results = []
     with tempfile.TemporaryDirectory(dir=ROOT) as scratch, Path(scratch, "log").open("w") as log:
         for size in (1e7, 1e9):
             while log.tell() < size:
@@ -226,15 +203,19 @@ def _log():
 
 
 def long_job(minutes, pause_s):
+    """Return a profiled job's resident memory after a tenth of its time, and at its end."""
     import gymnasium
     import psutil
 
     from paceline import profile, span
 
     def policy(_):
-        return (pause_s and time.sleep(pause_s)) or 0
+        if pause_s:
+            time.sleep(pause_s)
+        return 0
 
-    env, resident = gymnasium.make("CartPole-v1"), []
+    env = gymnasium.make("CartPole-v1")
+    resident = []
     with profile(out="out") as account:
         for share in (0.1, 0.9):
             end = time.monotonic() + 60 * minutes * share
@@ -256,7 +237,7 @@ def run(only, rounds):
     rows = {
         "overhead": _overhead(rounds),
         "phases": _phases(),
-        "faults": _faults(rounds),
+        "faults": faults.check_findings(rounds),
         "sbx": _sbx(),
         "races": _races(),
         "log": _log(),
@@ -265,5 +246,8 @@ def run(only, rounds):
     for name, verdicts in rows.items():
         if only in name:
             yield from verdicts
-    if only == "hour":  # Only when asked for.
+    # These two run only when they are asked for by name.
+    if only == "hour":
         yield from _long_job(60, pause_s=0.02)
+    if only.startswith("record"):  # A finding's id may follow.
+        yield from faults.record_profiles(only.removeprefix("record").strip())

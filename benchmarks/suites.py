@@ -1,6 +1,7 @@
 """`paceline bench` itself: its scaling, every Atari game, and learning against published scores."""
 
 import csv
+import functools
 import statistics
 import tempfile
 import time
@@ -11,10 +12,15 @@ from paceline.bench import bench
 
 RESULTS = ROOT / "docs/benchmark_runs.csv"
 EVIDENCE = {
-    "classic": "CartPole,Acrobot",
-    "mujoco": "HalfCheetah,Hopper,Walker2d,InvertedPendulum",
-    "dmc": "cartpole-balance,cartpole-swingup,ball_in_cup-catch,finger-spin,reacher-easy,"
-    "cheetah-run,walker-walk",
+    "ppo": {
+        "classic": "CartPole,Acrobot",
+        "mujoco": "HalfCheetah,Hopper,Walker2d,InvertedPendulum",
+        "dmc": "cartpole-balance,cartpole-swingup,ball_in_cup-catch,finger-spin,reacher-easy,"
+        "cheetah-run,walker-walk",
+    },
+    "sac": {"mujoco": "HalfCheetah,Hopper,Walker2d,InvertedPendulum"},
+    "td3": {"mujoco": "HalfCheetah,Hopper"},
+    "dqn": {"classic": "CartPole,Acrobot"},
 }
 
 
@@ -42,29 +48,46 @@ def atari():
     yield verdict(f"  {len(rates)} of {len(runs)} games trained", len(rates) == len(runs))
 
 
-def evidence():
-    """It goes on from what is in `runs/`, and rewrites the table of each seed's result."""
+def evidence(algo):
+    """It goes on from what is in `runs/`, and rewrites this algorithm's rows of the results."""
     rows, relative = [], []
-    for suite, envs in EVIDENCE.items():
-        scores = bench(suite, env=envs, out=Path("runs", suite)).to_dict()
+    for suite, envs in EVIDENCE[algo].items():
+        out = Path("runs", suite if algo == "ppo" else f"{suite}-{algo}")
+        scores = bench(suite, algo=algo, env=envs, out=out).to_dict()
         rows += [
-            (run["env"], run["seed"], run["steps"], run["mean_return"]) for run in scores["runs"]
+            [algo, run["env"], run["seed"], run["steps"], run["mean_return"]]
+            for run in scores["runs"]
         ]
         for env, each in scores["envs"].items():
             ours, published = each["mean_return"], each["published"]
             least = published - max(2 * each["published_std"], 0.1 * abs(published))
             relative.append(1 + (ours - published) / abs(published))
             figures = f"{ours:.1f} +/- {each['std_return']:.1f}, published {published:.1f}"
-            yield verdict(f"{env}: {figures}, least {least:.1f}", ours >= least)
+            yield verdict(f"{algo} on {env}: {figures}, least {least:.1f}", ours >= least)
+    header, *stored = csv.reader(RESULTS.read_text().splitlines())
+    rows += [row for row in stored if row[0] != algo]
     with RESULTS.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerows([("env", "seed", "steps", "mean_return"), *sorted(rows)])
+        in_order = sorted(rows, key=lambda row: (row[0], row[1], int(row[2])))
+        csv.writer(file, lineterminator="\n").writerows([header, *in_order])
     mean, median = statistics.mean(relative), statistics.median(relative)
     text = f"Relative to the published: mean {mean:.3f}, median {median:.3f}"
-    yield verdict(text, min(mean, median) >= 1)
+    if algo == "ppo":  # Only PPO runs with the published settings.
+        yield verdict(text, min(mean, median) >= 1)
+    else:
+        print(text)
+
+
+def recipes():
+    """The default recipes of SAC, TD3 and DQN, on the suites for tuning and those held back."""
+    for suite in sorted((ROOT / "benchmarks/recipes").glob("*.yaml")):
+        result = bench(suite, out=Path("runs", suite.stem))
+        print(result)
+        yield verdict(f"Every run of {suite.stem} finished", not result.failed)
 
 
 def run(only, _rounds):
-    for row in (jobs, atari, evidence):
-        if only in row.__name__:
+    rows = {"jobs": jobs, "atari": atari, "recipes": recipes}
+    rows |= {f"evidence {algo}": functools.partial(evidence, algo) for algo in EVIDENCE}
+    for name, row in rows.items():
+        if only in name:
             yield from row()

@@ -20,6 +20,15 @@ def make_env(name):
     return gymnasium.make(name)
 
 
+def make_unit_range_env(name):
+    """rl-tools insists on these bounds. A rescaling wrapper would slow it down."""
+    from gymnasium.spaces import Box
+
+    made = make_env(name)
+    made.action_space = Box(-1, 1, made.action_space.shape)
+    return made
+
+
 def timed_rate(learn, steps, work, only=None):
     """Time `learn(steps)`, or only the calls within it of a method, given as (owner, name)."""
     learn(work["n_envs"] * work["n_steps"])
@@ -42,7 +51,7 @@ def timed_rate(learn, steps, work, only=None):
 
 def paceline(env, steps, seed, per_minibatch=False, **work):
     from paceline import PPO
-    from paceline.ppo.fused.learner import FusedLearner
+    from paceline.algorithms.ppo.fused.learner import FusedLearner
 
     results = []
     with PPO(env, recipe="sb3", seed=seed, **work) as agent:
@@ -101,19 +110,12 @@ def sbx(**arguments):
 def rl_tools(env, steps, seed, **work):
     """rl-tools keeps no training returns, so this gives those of 10 deterministic episodes."""
     import rltools
-    from gymnasium.spaces import Box
-
-    def declared_as_unit_range():
-        """rl-tools insists on these bounds. A rescaling wrapper would slow it down."""
-        made = make_env(env)
-        made.action_space = Box(-1, 1, made.action_space.shape)
-        return made
 
     rollout = work["n_envs"] * work["n_steps"]
     network = {"HIDDEN_DIM": work["net_arch"][0], "NUM_LAYERS": len(work["net_arch"]) + 1}
     network["ACTIVATION_FUNCTION"] = "FAST_TANH"
     module = rltools.PPO(
-        declared_as_unit_range,
+        lambda: make_unit_range_env(env),
         interface_name="paceline_benchmark",
         enable_evaluation=False,
         TOTAL_STEP_LIMIT=10**8,
@@ -166,6 +168,6 @@ def bare(env, steps, seed, **_):
     """With no more wrappers than paceline trains on."""
     from paceline.envs.make import EnvSource
 
-    simulator = EnvSource(env).open(0, is_ours=True)
+    simulator = EnvSource(env).open(0, skip_order_check=True)
     simulator.reset(seed=seed)
     return {"rate": steps / bare_loop(simulator, ready_made_actions(simulator, steps, seed))}

@@ -41,7 +41,7 @@ def run(only, rounds):
             contenders["SB3"] = at_each_thread_count(trainers.sb3, arguments)
         else:
             contenders["rl-tools"] = at_each_thread_count(
-                trainers.rl_tools, arguments, **_best_blas()
+                trainers.rl_tools, arguments, **best_blas()
             )
         contenders["SBX"] = [Program(trainers.sbx, arguments)]
         unit = "minibatches/s" if arguments.get("per_minibatch") else "steps/s"
@@ -52,7 +52,7 @@ def run(only, rounds):
         )
 
 
-def _best_blas():
+def best_blas():
     """OpenBLAS does not recognise every CPU with AVX-512, and then falls back to slow kernels."""
     cpuinfo = Path("/proc/cpuinfo")
     has_avx512 = cpuinfo.exists() and "avx512f" in cpuinfo.read_text()

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.browser import chromium, viewer
 from benchmarks.harness import ROOT, Program, spread, verdict
+from tests.browser import chromium, viewer
 
 ROAD = {"lines": [[(0, y), (1000, y)] for y in range(0, 20, 4)]}
 # The vehicles, the frames, and the floor and the goal in ms.

@@ -1,5 +1,6 @@
 import fcntl
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,15 +8,17 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from paceline.envs.headless import choose_renderer
+from paceline.envs.adapters.headless import choose_renderer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 choose_renderer()  # Before a test or an oracle imports MuJoCo by itself.
 # Two tests share the cores, so PyTorch's idle threads must soon give theirs up.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+# A shell starts a background job with SIGINT ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
-LONGEST_FILES = {"test_manual.py", "test_workers.py", "test_compilation.py", "test_ray.py"}
+LONGEST_FILES = {"test_manual.py", "test_examples.py", "test_compilation.py", "test_ray.py"}
 
 
 @pytest.hookimpl(wrapper=True)
@@ -35,13 +38,13 @@ def _no_skips_in_ci(report):
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files go first. Those with a test that runs alone go last, to wait for none."""
+    """Run the longest files first, and last those with a test that has to run alone."""
     files = {item.path for item in items if item.get_closest_marker("alone")}
     items.sort(key=lambda item: (item.path in files, item.path.name not in LONGEST_FILES))
 
 
 @pytest.fixture(autouse=True)
-def taking_turns(request, tmp_path_factory):
+def exclusive_if_alone(request, tmp_path_factory):
     """Tests run two at a time, but one that is marked `alone` waits until no other runs."""
     if "PYTEST_XDIST_WORKER" not in os.environ:
         yield
@@ -95,3 +98,38 @@ def spawn():
     for process in started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def torch_batches(monkeypatch):
+    """The batches that the torch learner is given, in order."""
+    from toys import spy_on
+
+    from paceline.algorithms.ppo.torch.learner import TorchLearner
+
+    return spy_on(monkeypatch, TorchLearner)
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    """The test's workers, none of which may be running at its end."""
+    from worker_threads import LocalPlacement, Workers
+
+    workers = Workers()
+    monkeypatch.setattr(LocalPlacement, "start", workers.start)
+    yield workers
+    assert workers.count_running() == 0
+
+
+@pytest.fixture
+def threads(workers, monkeypatch):
+    """Run the workers in threads."""
+    import gymnasium as gym
+
+    from paceline.collection.workers import process
+
+    workers.in_threads = {"worker 0", "worker 1", "worker 2"}
+    monkeypatch.setattr(process, "ignore_signal", lambda _: None)  # Only a main thread may do it.
+    registry = dict(gym.registry)  # A worker replaces each entry with the copy that it was sent.
+    yield
+    gym.registry.update(registry)

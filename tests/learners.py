@@ -1,31 +1,40 @@
-"""Build either learner, and batches for it, without an agent."""
+"""Build either of PPO's learners, and batches for it, without an agent."""
 
 import numpy as np
 from gymnasium import spaces
 
-from paceline.envs.layout import describe_spaces
-from paceline.envs.transitions import Plan
-from paceline.ppo.compute import Compute
-from paceline.ppo.learners import make_learner
-from paceline.ppo.policy import Policy
-from paceline.ppo.protocols import Batch
-from paceline.ppo.state import TrainingState
-
-LEARNERS = ["fused", "torch"]
+from paceline.algorithms.ppo.backends import make_learner
+from paceline.algorithms.ppo.learner import Batch
+from paceline.envs.spaces.layout import describe_spaces
+from paceline.envs.stepping.transitions import SpacePlan
+from paceline.networks.compute import Compute
+from paceline.networks.policy import Policy
+from paceline.networks.spec import CategoricalHead, GaussianHead, Mlp, NetworkSpec, ValueHead
 
 
-def mlp_learner(kind, architecture, weights, settings, threads=1):
-    actions = [
-        spaces.Box(-1, 1, (architecture.n_gaussian,)),
-        *map(spaces.Discrete, architecture.heads),
-    ]
-    plan = Plan(describe_spaces(spaces.Box(-1, 1, architecture.actor[:1]), spaces.Tuple(actions)))
-    state = TrainingState(Policy(plan, architecture, weights, None))
-    return make_learner(state, settings, Compute(kind, "cpu", threads), print)
+def mlp_spec(n_inputs, actor_hidden, critic_hidden, activation, categorical_sizes, n_gaussian):
+    heads = (CategoricalHead(tuple(categorical_sizes)), GaussianHead(n_gaussian))
+    actor = Mlp(n_inputs, tuple(actor_hidden), heads)
+    critic = Mlp(n_inputs, tuple(critic_hidden), (ValueHead(),))
+    return NetworkSpec({"actor": actor, "critic": critic}, activation, is_orthogonal=False)
+
+
+def mlp_policy(spec, weights):
+    actions = [spaces.Box(-1, 1, (spec.n_gaussian,)), *map(spaces.Discrete, spec.categorical_sizes)]
+    observations = spaces.Box(-1, 1, (spec.actor.n_inputs,))
+    return Policy(
+        SpacePlan(describe_spaces(observations, spaces.Tuple(actions))), spec, weights, None
+    )
+
+
+def mlp_learner(kind, spec, weights, settings, threads=1):
+    compute = Compute(kind, "cpu", threads)
+    return make_learner(mlp_policy(spec, weights), None, settings, compute, print)
 
 
 def batch_of(inputs, *targets, pixels=None):
-    """A batch for a network with no memory."""
-    none = np.zeros((len(inputs), 0), np.float32)
-    pixels = none.astype(np.uint8) if pixels is None else pixels
-    return Batch(inputs, *targets, pixels, none, np.zeros(0, np.int64))
+    """A batch for a network with no LSTM."""
+    if pixels is None:
+        pixels = np.zeros((len(inputs), 0), np.uint8)
+    no_hidden_states = np.zeros((len(inputs), 0), np.float32)
+    return Batch(inputs, *targets, pixels, no_hidden_states, np.zeros(0, np.int64))

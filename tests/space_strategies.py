@@ -7,7 +7,8 @@ from gymnasium import spaces
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
-_sizes, _starts = st.integers(1, 4), st.integers(-3, 3)
+_sizes = st.integers(1, 4)
+_starts = st.integers(-3, 3)
 
 
 @st.composite

@@ -16,6 +16,7 @@ QUICK = {"n_steps": 32, "batch_size": 32, "n_epochs": 2, "net_arch": [8], "seed"
 
 
 def quick(env="CartPole-v1", **settings):
+    """A seeded agent that is small enough to train in a few milliseconds."""
     return PPO(env, **{**QUICK, **settings})
 
 
@@ -27,8 +28,9 @@ def train(agent, steps, **options):
 
 
 def spy_on(monkeypatch, learner):
-    """A list that gains every batch that reaches a learner of this class."""
-    seen, update = [], learner.update
+    """Return a list that gains every batch that a learner of this class is given."""
+    seen = []
+    update = learner.update
 
     def spy(self, batch, *rest):
         seen.append(batch)
@@ -43,7 +45,7 @@ def state_of(agent):
 
 
 def bits(agent):
-    """Everything that was learned, for exact comparison."""
+    """Return the weights and the normalisers as bytes, for exact comparison."""
     state = state_of(agent)
     arrays = dict(state.policy.weights)
     for name, moments in (("obs", state.policy.normalizer), ("return", state.return_moments)):
@@ -53,9 +55,10 @@ def bits(agent):
 
 
 def value(agent, observation):
+    """Return the raw output of an MLP critic, in the units of the rewards that it learned from."""
     policy = state_of(agent).policy
     inputs = policy.inputs(policy.plan.observations.flatten(observation).vectors[None])
-    return policy.architecture.forward(policy.weights, "critic", inputs).item()
+    return policy.forward("critic", inputs).item()
 
 
 def rows_in(folder):
@@ -76,9 +79,13 @@ class Counter(gym.Env):
     action_space = spaces.Discrete(2)
 
     def __init__(self, length=5, terminated=True, truncated=False):
-        self.length, self.ending = length, (terminated, truncated)
-        self.episode, self.total_steps, self.closed = -1, 0, 0
-        self.actions, self.seeds = [], []
+        self.length = length
+        self.ending = (terminated, truncated)
+        self.episode = -1
+        self.total_steps = 0
+        self.closed = 0
+        self.actions = []
+        self.seeds = []
 
     def observe(self):
         return np.array([self.t, self.episode], np.float32)
@@ -86,12 +93,14 @@ class Counter(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.seeds.append(seed)
-        self.t, self.episode = 0, self.episode + 1
+        self.t = 0
+        self.episode = self.episode + 1
         return self.observe(), {}
 
     def step(self, action):
         self.actions.append(action)
-        self.t, self.total_steps = self.t + 1, self.total_steps + 1
+        self.t = self.t + 1
+        self.total_steps = self.total_steps + 1
         return self.observe(), 1.0, *(self.ending if self.t == self.length else (False, False)), {}
 
     def close(self):
@@ -112,7 +121,8 @@ class Painter(Counter):
 
     def render(self):
         picture = np.zeros((31, 33, 3), np.uint8)
-        picture[:16, :, 0], picture[16:, :, 2] = 40 * self.t, 255
+        picture[:16, :, 0] = 40 * self.t
+        picture[16:, :, 2] = 255
         return picture
 
 
@@ -127,7 +137,8 @@ class Faulty(Counter):
 
     def __init__(self, fault, at=3, **options):
         super().__init__(**options)
-        self.fault, self.at = fault, at
+        self.fault = fault
+        self.at = at
 
     def step(self, action):
         result = super().step(action)
@@ -135,13 +146,15 @@ class Faulty(Counter):
 
 
 def replacing(position, replacement):
+    """Return a fault for `Faulty` that replaces one item of a step's result."""
     return lambda result: (*result[:position], replacement, *result[position + 1 :])
 
 
 class Slow(Counter):
     def __init__(self, step_s=0.01, reset_s=0.0, **options):
         super().__init__(**options)
-        self.step_s, self.reset_s = step_s, reset_s
+        self.step_s = step_s
+        self.reset_s = reset_s
 
     def reset(self, *, seed=None, options=None):
         time.sleep(self.reset_s)
@@ -156,7 +169,8 @@ class Sampled(gym.Env):
     """Observes samples of any space, and checks that each action belongs to its own."""
 
     def __init__(self, observation_space, action_space):
-        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_space = observation_space
+        self.action_space = action_space
         self.actions = []
 
     def reset(self, *, seed=None, options=None):
@@ -181,14 +195,16 @@ class Masked(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.t, self.mask = 0, self.np_random.permutation([0, 0, 1, 1]).astype(np.int8)
+        self.t = 0
+        self.mask = self.np_random.permutation([0, 0, 1, 1]).astype(np.int8)
         return np.ones(1, np.float32), self.info()
 
     def step(self, action):
         assert self.mask[action], "an illegal action arrived"
         self.t += 1
-        # As in a board game, nothing is legal once it is over.
-        self.mask = self.np_random.permutation(self.mask) * np.int8(self.t < 3)
+        self.mask = self.np_random.permutation(self.mask)
+        if self.t >= 3:
+            self.mask[:] = 0  # As in a board game, nothing is legal once it is over.
         return np.ones(1, np.float32), float(action), self.t == 3, False, self.info()
 
 
@@ -203,7 +219,8 @@ class MaskedByMethod(Masked):
 class OldCounter:
     """A Counter with old Gym's interface. It does not inherit from anything."""
 
-    observation_space, action_space = Counter.observation_space, Counter.action_space
+    observation_space = Counter.observation_space
+    action_space = Counter.action_space
 
     def __init__(self, **options):
         self.inner = Counter(**options)
@@ -244,6 +261,7 @@ class DmCounter(dm_env.Environment):
 
 
 def half_way(remaining):
+    """A schedule that falls from 0.001 to half of that."""
     return 1e-3 * (1 + remaining) / 2
 
 
@@ -253,3 +271,13 @@ def raise_unpicklable(_):
             super().__init__(first + second)
 
     raise UnpicklableError("a", "b")
+
+
+def is_running(pid):
+    """Whether a process is alive. One that has exited but was not waited for is not."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

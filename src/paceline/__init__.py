@@ -10,25 +10,47 @@ from typing import TYPE_CHECKING, Any
 from paceline.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from paceline.algorithms.dqn.agent import DQN
+    from paceline.algorithms.ppo.agent import PPO
+    from paceline.algorithms.sac.agent import SAC
+    from paceline.algorithms.table import load
+    from paceline.algorithms.td3.agent import TD3
     from paceline.envs.make import make
     from paceline.envs.rollout import rollout
     from paceline.envs.timer import Timer
-    from paceline.ppo.agent import PPO
     from paceline.profiler.block import profile
-    from paceline.profiler.racing import race
+    from paceline.profiler.racing.race import race
     from paceline.runs.frames.stream import Stream
     from paceline.timing.spans import span
     from paceline.viewer.serving import watch
 
-__all__ = ["PPO", "Stream", "Timer", "make", "profile", "race", "rollout", "span", "watch"]
+__all__ = [
+    "DQN",
+    "PPO",
+    "SAC",
+    "TD3",
+    "Stream",
+    "Timer",
+    "load",
+    "make",
+    "profile",
+    "race",
+    "rollout",
+    "span",
+    "watch",
+]
 
 _HOMES = {
-    "PPO": "paceline.ppo.agent",
+    "DQN": "paceline.algorithms.dqn.agent",
+    "PPO": "paceline.algorithms.ppo.agent",
+    "SAC": "paceline.algorithms.sac.agent",
+    "TD3": "paceline.algorithms.td3.agent",
     "Stream": "paceline.runs.frames.stream",
     "Timer": "paceline.envs.timer",
+    "load": "paceline.algorithms.table",
     "make": "paceline.envs.make",
     "profile": "paceline.profiler.block",
-    "race": "paceline.profiler.racing",
+    "race": "paceline.profiler.racing.race",
     "rollout": "paceline.envs.rollout",
     "span": "paceline.timing.spans",
     "watch": "paceline.viewer.serving",

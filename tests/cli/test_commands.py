@@ -1,3 +1,5 @@
+"""What the commands print, write and exit with."""
+
 import json
 import os
 import pty
@@ -9,10 +11,11 @@ import yaml
 from toys import bits, rows_in
 
 from paceline import PPO
+from paceline.algorithms.ppo.settings import SCHEMA
 from paceline.report import report
-from paceline.settings.schema import FIELDS
 
-SMALL = ("--n-steps", "64", "--steps", "0.256k", "--net-arch", "8")
+SMALL_UNSEEDED = ("--n-steps", "64", "--steps", "0.256k", "--net-arch", "8")
+SMALL = (*SMALL_UNSEEDED, "--seed", "1")
 
 
 def test_train_then_report_and_eval(cli):
@@ -52,23 +55,16 @@ def test_train_then_report_and_eval(cli):
 
 
 def test_a_runs_config_repeats_it(cli):
-    flags = (
-        "--normalize-obs",
-        "false",
-        "--no-ortho-init",
-        "--log-std-init",
-        "-1",
-        "--env-kwargs",
-        "g=1e0",
-        "--n-envs=2",
-    )
-    assert cli("train", "--normalize-reward", "Pendulum-v1", *SMALL, *flags, "--out", "a")[0] == 0
+    """No seed is given, so this also checks that the one which the run draws is recorded."""
+    flags = "--normalize-obs false --no-ortho-init --log-std-init -1 --env-kwargs g=1e0 --n-envs=2"
+    command = ("train", "--normalize-reward", "Pendulum-v1", *SMALL_UNSEEDED, *flags.split())
+    assert cli(*command, "--out", "a")[0] == 0
     config = yaml.safe_load(Path("a/config.yaml").read_text())
     assert [
         config[key] for key in ("normalize_obs", "ortho_init", "log_std_init", "env_kwargs")
     ] == [False, False, -1, {"g": 1}]
     assert set(config) == {
-        *FIELDS,
+        *SCHEMA.fields,
         "env",
         "steps",
         "recipe",
@@ -80,14 +76,13 @@ def test_a_runs_config_repeats_it(cli):
     assert bits(PPO.load("a")) == bits(PPO.load("b"))
 
 
-def test_json_is_alone_on_stdout_and_eval_finds_the_file_from_elsewhere(spawn):
+@pytest.mark.slow
+def test_json_is_alone_on_stdout_and_eval_finds_the_file_from_elsewhere(cli, spawn):
     Path("noisy.py").write_text(
         "import ctypes, toys\ndef make():\n"
         "    print('python'); ctypes.CDLL(None).puts(b'c')\n    return toys.Counter(999)"
     )
-    output, errors = spawn(
-        "-m", "paceline", "train", "noisy.py:make", *SMALL, "--out", "a", "--json", "--workers=1"
-    ).communicate()
+    _, output, errors = cli("train", "noisy.py:make", *SMALL, "--out", "a", "--json", "--workers=1")
     assert json.loads(output)["mean_return"] is None
     assert {"python", "c"} <= set(errors.splitlines())
     output, _ = spawn("-m", "paceline", "eval", ".", "--json", cwd="a").communicate()
@@ -132,10 +127,11 @@ def test_bad_input_exits_with_2_and_writes_nothing(cli, arguments, message):
 
 def test_a_run_that_failed_before_its_first_update_can_be_started_again(cli):
     source = "from toys import *\ndef make(): return Faulty(lambda result: result[:2], at={})"
-    for name, at in (("early", 3), ("late", 200)):
-        Path(f"{name}.py").write_text(source.format(at))
+    for name, failing_step in (("early", 3), ("late", 200)):
+        Path(f"{name}.py").write_text(source.format(failing_step))
         code, _, errors = cli("train", f"{name}.py:make", *SMALL, "--out", name)
-        assert (code > 0, "--resume" in errors) == (True, name == "late")
+        assert code > 0
+        assert ("--resume" in errors) == (name == "late")
     assert cli("train", "CartPole-v1", *SMALL, "--out", "early")[0] == 0
     assert "already holds a run" in cli("train", "CartPole-v1", *SMALL, "--out", "late")[2]
 
@@ -175,17 +171,25 @@ def test_a_run_is_never_overwritten_and_a_requeued_command_does_nothing(cli):
     assert [row["steps"] for row in rows_in("a")] == [64, 128, 192, 256, 320]
 
 
-def test_the_users_own_error_keeps_its_traceback_and_ours_has_none(spawn):
-    Path("sim.py").write_text(
-        "from toys import *\ndef raises(): return Faulty(lambda _: int('x'), 99)\n"
-        "def diverges(): return Faulty(replacing(1, np.nan), 99)"
+def test_an_error_in_the_users_code_is_not_caught_so_that_it_keeps_its_traceback(cli):
+    Path("raises.py").write_text(
+        "from toys import *\ndef make(): return Faulty(lambda _: int('x'), 99)"
     )
-    for name, has_traceback in (("raises", True), ("diverges", False)):
-        process = spawn("-m", "paceline", "train", f"sim:{name}", *SMALL)
-        _, errors = process.communicate()
-        assert (process.returncode, "Traceback" in errors) == (1, has_traceback)
-        assert "step 99" in errors
-        assert "The checkpoint holds 64 steps" in errors
+    with pytest.raises(ValueError, match="invalid literal") as caught:
+        cli("train", "raises.py:make", *SMALL)
+    notes = "\n".join(caught.value.__notes__)
+    assert "step 99" in notes
+    assert "The checkpoint holds 64 steps" in notes
+
+
+def test_an_error_of_ours_has_no_traceback(cli):
+    Path("diverges.py").write_text(
+        "from toys import *\ndef make(): return Faulty(replacing(1, np.nan), 99)"
+    )
+    code, _, errors = cli("train", "diverges.py:make", *SMALL)
+    assert (code, "Traceback" in errors) == (1, False)
+    assert "step 99" in errors
+    assert "The checkpoint holds 64 steps" in errors
 
 
 def test_a_warning_is_one_line(cli):
@@ -194,18 +198,11 @@ def test_a_warning_is_one_line(cli):
     )
 
 
-def test_a_terminal_gets_a_bar(spawn):
+@pytest.mark.slow
+def test_a_terminal_gets_a_progress_bar(spawn):
     ours, theirs = pty.openpty()
-    process = spawn(
-        "-m",
-        "paceline",
-        "train",
-        "toys:Slow",
-        "--steps",
-        150,
-        stderr=theirs,
-        variables={"TERM": "xterm"},
-    )
+    command = ("-m", "paceline", "train", "toys:Slow", "--steps", 150)
+    process = spawn(*command, stderr=theirs, variables={"TERM": "xterm"})
     os.close(theirs)
     shown = b""
     with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError, match="Input/output"):  # noqa: PT012, PTH123
@@ -214,7 +211,7 @@ def test_a_terminal_gets_a_bar(spawn):
     assert process.wait() == 0
     assert "━" in shown.decode()
     assert len(set(re.findall(rb"(\d+)/150", shown))) > 3
-    assert shown.rstrip().endswith(b"\x1b[?25h")  # The cursor is back.
+    assert shown.rstrip().endswith(b"\x1b[?25h")  # This escape code shows the cursor again.
 
 
 @pytest.mark.parametrize(
@@ -225,8 +222,16 @@ def test_a_terminal_gets_a_bar(spawn):
             "from paceline.cli.app import main; main(['train', '--help'])",
             "numpy numba gymnasium yaml",
         ),
-        ("from paceline import PPO; PPO('CartPole-v1').predict([0] * 4)", "numba torch"),
-        ("from paceline import PPO; PPO('CartPole-v1').learn(64)", "torch"),
+        pytest.param(
+            "from paceline import PPO; PPO('CartPole-v1').predict([0] * 4)",
+            "numba torch",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "from paceline import PPO; PPO('CartPole-v1').learn(64)",
+            "torch",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_what_is_not_needed_is_not_imported(spawn, code, unwanted):
@@ -236,19 +241,24 @@ def test_what_is_not_needed_is_not_imported(spawn, code, unwanted):
     assert output.endswith("set()\n"), errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("out", [(), ("--out", "runs/a")])
-def test_an_environment_that_changes_folder_moves_neither_the_run_nor_its_own_file(spawn, out):
+def test_an_environment_that_changes_folder_moves_neither_the_run_nor_its_own_file(
+    cli, spawn, tmp_path, out
+):
     Path("assets").mkdir()
-    source = f"import os, toys\ndef make(): os.chdir({str(Path('assets').resolve())!r})"
-    Path("sim.py").write_text(source + "; return toys.Counter()")
-    assert spawn("-m", "paceline", "train", "sim.py:make", *SMALL, "--n-envs=2", *out).wait() == 0
+    source = f"import os, toys\ndef make(): os.chdir({str(tmp_path / 'assets')!r})"
+    Path("wanderer.py").write_text(source + "; return toys.Counter()")
+    assert cli("train", "wanderer.py:make", *SMALL, "--n-envs=2", *out)[0] == 0
+    os.chdir(tmp_path)
+    # This process has loaded the file already, so only a new one shows that it is found.
     assert spawn("-m", "paceline", "eval", next(Path("runs").iterdir())).wait() == 0
 
 
-def test_an_environment_that_exits_is_no_success(spawn):
-    Path("sim.py").write_text(
+def test_an_environment_that_exits_is_no_success(cli):
+    Path("exits.py").write_text(
         "import sys, toys\ndef make(): return toys.Faulty(lambda _: sys.exit(0))"
     )
-    process = spawn("-m", "paceline", "train", "sim.py:make")
-    assert "called sys.exit(0)" in process.communicate()[1]
-    assert process.returncode == 1
+    code, _, errors = cli("train", "exits.py:make", *SMALL)
+    assert code == 1
+    assert "called sys.exit(0)" in errors

@@ -10,11 +10,9 @@ from toys import Counter, quick, train
 from paceline import Timer
 from paceline.envs import timer
 
-pytestmark = pytest.mark.alone
-
 
 class Clock:
-    """Stands still until it is told to move."""
+    """A clock that moves only when a test adds to `now`."""
 
     now = 100.0
 
@@ -24,7 +22,8 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(timer, "perf_counter", fake := Clock())
+    fake = Clock()
+    monkeypatch.setattr(timer, "perf_counter", fake)
     return fake
 
 
@@ -33,7 +32,8 @@ class Ticking(Counter):
 
     def __init__(self, clock):
         super().__init__(length=2)
-        self.clock, self.info = clock, {"time": {"mine": 1}}
+        self.clock = clock
+        self.info = {"time": {"mine": 1}}
 
     def reset(self, *, seed=None, options=None):
         self.clock.now += 8
@@ -45,6 +45,7 @@ class Ticking(Counter):
 
 
 def times(info, prefix="time"):
+    """Return [step, policy, reset], or for a vector environment a list of those."""
     return np.array([info[f"{prefix}_{name}"] for name in ("step", "policy", "reset")]).T.tolist()
 
 
@@ -52,8 +53,8 @@ def test_times_and_the_account(clock):
     env = Timer(Ticking(clock))
     clock.now += 1000
     infos = [env.reset()[1]]
-    for thinking in (2, 4):
-        clock.now += thinking
+    for policy_s in (2, 4):
+        clock.now += policy_s
         infos.append(env.step(0)[4])
     clock.now += 16
     infos.append(env.reset()[1])
@@ -72,11 +73,11 @@ def test_the_account_covers_a_long_run_in_fixed_memory(clock):
     env.reset()
     for _ in range(10_000):
         env.step(0)
-    assert len(env._steps) < 4096
+    assert len(env._step_times) < 4096
     assert env.profile.phases["env_step"].total_s == env.profile.steps == 10_000
 
 
-def test_keys(clock):
+def test_the_keys_may_have_another_prefix_or_be_nested(clock):
     assert times(Timer(Ticking(clock), time_key="t").reset()[1], "t") == [0, 0, 8]
     env = Timer(Ticking(clock), out_keys=[("time", "a"), "b", ("time", "c", "d")])
     assert env.reset()[1] == {"time": {"mine": 1, "a": 0, "c": {"d": 8}}, "b": 0}
@@ -97,17 +98,16 @@ def test_keys_that_collide_are_refused(keys):
 
 
 @pytest.mark.parametrize(
-    ("mode", "unknown_at", "steps"),
+    ("mode", "reset_in_step", "steps"),
     [(AutoresetMode.NEXT_STEP, 2, 4), (AutoresetMode.SAME_STEP, 1, 6)],
 )
-def test_a_reset_hidden_in_a_vector_step_is_unknown(clock, mode, unknown_at, steps):
+def test_a_reset_hidden_in_a_vector_step_is_unknown(clock, mode, reset_in_step, steps):
     env = Timer(SyncVectorEnv([lambda: Ticking(clock)] * 2, autoreset_mode=mode))
     assert times(env.reset()[1]) == [[0, 0, 16]] * 2
     infos = [env.step(np.zeros(2, int))[4] for _ in range(3)]
     assert times(infos[0]) == [[2, 0, 0]] * 2
-    assert [np.isnan(info["time_reset"]).all() for info in infos] == [
-        n == unknown_at for n in range(3)
-    ]
+    unknown = [n for n, info in enumerate(infos) if np.isnan(info["time_reset"]).all()]
+    assert unknown == [reset_in_step]
     assert infos[0]["_time_step"].all()
     account = env.profile
     assert (account.steps, account.to_dict()["phases"]["env_reset"]["hidden"]) == (steps, 2)
@@ -118,15 +118,13 @@ def test_a_reset_that_the_caller_makes_is_known(clock):
     env = Timer(SyncVectorEnv([lambda: Ticking(clock)] * 2, autoreset_mode=AutoresetMode.DISABLED))
     env.reset()
     assert [env.step(np.zeros(2, int))[4]["time_reset"].tolist() for _ in range(2)] == [[0, 0]] * 2
-    assert env.reset(options={"reset_mask": np.array([False, True])})[1]["time_reset"].tolist() == [
-        0,
-        8,
-    ]
+    _, info = env.reset(options={"reset_mask": np.array([False, True])})
+    assert info["time_reset"].tolist() == [0, 8]
 
 
 def test_it_is_an_ordinary_wrapper():
     env = Timer("CartPole-v1", time_key="t")
-    for twin in (copy.deepcopy(env), pickle.loads(pickle.dumps(env)), gym.make(env.spec)):
-        assert twin.reset()[1]["t_reset"] > 0
+    for duplicate in (copy.deepcopy(env), pickle.loads(pickle.dumps(env)), gym.make(env.spec)):
+        assert duplicate.reset(seed=0)[1]["t_reset"] > 0
     train(quick(env), 64)
     assert env.profile.steps == 64

@@ -18,10 +18,13 @@ LOOP = """
 import gymnasium as gym
 env = gym.make("CartPole-v1")
 env.reset(seed=0)
+env.action_space.seed(0)
 for _ in range(500):
     if any(env.step(env.action_space.sample())[2:4]):
         env.reset()
 """
+
+pytestmark = pytest.mark.slow
 
 
 def run(*command, code=0):
@@ -46,15 +49,16 @@ def git_url(repository):
 
 @pytest.fixture(params=[wheel, git_url])
 def paceline(request, tmp_path):
-    """Of the files that git would commit, which are then removed."""
+    """The command, installed from a copy of the files that git would commit."""
     repository = tmp_path / "repository"
     listed = run("git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard", "-z")
-    for name in filter(lambda name: (ROOT / name).is_file(), listed.stdout.split("\0")):
+    names = [name for name in listed.stdout.split("\0") if (ROOT / name).is_file()]
+    for name in names:
         (repository / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, repository / name)
     run(sys.executable, "-m", "venv", "clean")
     run("clean/bin/pip", "install", request.param(repository))
-    shutil.rmtree(repository)
+    shutil.rmtree(repository)  # The install must not depend on its source.
     yield tmp_path / "clean/bin/paceline"
     shutil.rmtree(tmp_path / "clean")
 
@@ -73,7 +77,8 @@ def test_every_command_runs(paceline):
     assert "Plotly.newPlot" in Path("loop.html").read_text()
 
     scores = result("bench", "classic", "--steps=2048", "--seeds=1")
-    assert (len(scores["envs"]), scores["failed"]) == (3, [])
+    assert len(scores["envs"]) == 3
+    assert scores["failed"] == []
     assert scores["envs"]["CartPole-v1"]["published"] > 400
 
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -8,17 +8,17 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from browser import CHROMIUM, FLAGS
+from planted import Toy, loop
 
-from benchmarks.browser import CHROMIUM, FLAGS
-from benchmarks.planted import Toy, loop
 from paceline import PPO, profile, span
 from paceline.report import report
 
-HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\">'<b>$x$"
+MARKUP = "</script><img src=x onerror=\"document.title='hacked'\">'<b>$x$"
 
 
 def rendered(file):
-    """The page once its scripts have run, with no way to any network."""
+    """Return the page's DOM once its scripts have run, in a browser that has no network."""
     if CHROMIUM is None:
         pytest.skip("needs Chromium")
     flags = ["--headless", "--no-sandbox", *FLAGS, f"--user-data-dir={Path('browser').resolve()}"]
@@ -31,12 +31,13 @@ def titles(dom):
     return re.findall(r'<text class="gtitle"[^>]*>([^<]*)', dom)
 
 
+@pytest.mark.browser
 def test_a_runs_page_has_findings_plots_and_curves(cli):
-    @span(HOSTILE)
+    @span(MARKUP)
     def log(agent, metrics):
-        metrics[HOSTILE] = agent.steps
+        metrics[MARKUP] = agent.steps
 
-    PPO(Toy(lambda: time.sleep(0.002)), n_steps=64).learn(320, out="run", callback=log)
+    PPO(Toy(lambda: time.sleep(0.002)), n_steps=64, seed=1).learn(320, out="run", callback=log)
     assert cli("report", "run", "--html", "page.html")[0] == 0
     dom = rendered("page.html")
     assert {
@@ -51,7 +52,8 @@ def test_a_runs_page_has_findings_plots_and_curves(cli):
     assert any("&lt;b&gt;" in title or "onerror" in title for title in titles(dom))
 
 
-def test_a_logs_page():
+@pytest.mark.browser
+def test_a_logs_page_has_only_spans_and_escapes_their_names():
     Path("log").write_text('"<b>7" took: 1ms\n"12" took: 2ms')
     report("log").html("page.html")
     dom = rendered("page.html")
@@ -73,7 +75,7 @@ def test_the_trace_has_each_phases_true_length_without_overlap(cli):
 
 
 @pytest.mark.parametrize("target", ["out/profile.json", "out", "log"])
-def test_no_record_is_overwritten(cli, target):
+def test_a_report_never_overwrites_a_profile_or_its_own_source(cli, target):
     with profile(out="out"):
         Path("log").write_text("a took: 1s")
     assert cli("report", "log", "--trace", target)[0] == 2

@@ -1,4 +1,4 @@
-"""Stored files: the samples of each format version open whole, and damaged files say so."""
+"""Stored files: the samples of each format version can be read, and damaged files say so."""
 
 import json
 import os
@@ -49,6 +49,7 @@ def test_version_1_policy_with_nested_spaces():
 
 
 @pytest.mark.extras
+@pytest.mark.slow
 def test_version_1_policy_with_an_image_encoder_and_an_lstm():
     agent, state = PPO.load(SAMPLES / "v1/image_lstm.safetensors"), None
     for step, expected in enumerate(EXPECTED["image_lstm"]["actions"], 1):
@@ -68,7 +69,7 @@ OPENERS = {
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.3, 0.98])
-@pytest.mark.parametrize("name", list(OPENERS)[:4])
+@pytest.mark.parametrize("name", [name for name in OPENERS if name != "metrics.jsonl"])
 def test_a_cut_off_file_says_so(run, name, share):
     os.truncate(run / name, int((run / name).stat().st_size * share))
     with pytest.raises(ValueError, match=rf"{name}.* (cut off|not valid|must hold)"):
@@ -85,7 +86,7 @@ def test_a_newer_file_says_so(run, name):
         OPENERS[name](run)
 
 
-def test_only_the_last_row_of_the_metrics_may_be_torn(run):
+def test_only_the_last_row_of_the_metrics_may_be_incomplete(run):
     metrics = run / "metrics.jsonl"
     os.truncate(metrics, metrics.stat().st_size - 9)
     assert report(run).to_dict()["metrics"]["steps"] == 192
@@ -108,6 +109,17 @@ def test_files_of_other_programs_and_weights_that_do_not_fit(run):
     ]:
         with pytest.raises(ValueError, match=message):
             PPO.load(path)
+
+
+@pytest.mark.parametrize("lstm_size", [None, pytest.param(4, marks=pytest.mark.extras)])
+def test_a_checkpoint_that_lacks_one_of_adams_moments_is_damaged(lstm_size):
+    train(quick(lstm_hidden_size=lstm_size), 32, out="run")
+    checkpoint = Path("run/checkpoint.safetensors")
+    tensors, texts = read_tensors(checkpoint)
+    del tensors["adam.v.actor.0.bias"]
+    write_tensors(checkpoint, tensors, texts)
+    with pytest.raises(ValueError, match=r"damaged .*adam\.v\.actor\.0\.bias"):
+        PPO.load("run", env="CartPole-v1")
 
 
 def test_strided_arrays_are_saved_right_and_files_follow_the_umask():

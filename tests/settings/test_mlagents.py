@@ -1,4 +1,4 @@
-"""ML-Agents trainer files."""
+"""ML-Agents trainer files are translated into settings, or refused with the reason."""
 
 import codecs
 import math
@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from toys import rows_in, train
 
 from paceline import PPO
+from paceline.algorithms.ppo.settings import SCHEMA
 from paceline.base.errors import InputError
 from paceline.settings.config import parse_config
 
@@ -55,7 +56,7 @@ LAYOUTS = {
     "sections": f"default:\n    batch_size: 7\n    max_steps: 5e5\n3DBall:{FLAT_KEYS}",
     "sections with no default": f"3DBall:{FLAT_KEYS}",
 }
-BALL = {
+BALL_SETTINGS = {
     "batch_size": 64,
     "n_steps": 12_000,
     "n_epochs": 3,
@@ -77,42 +78,46 @@ BALL = {
 }
 
 
-def write(text, encoding="utf-8"):
-    Path("trainer.yaml").write_text(text, encoding)
+def write(text):
+    Path("trainer.yaml").write_text(text, "utf-8")
     return "trainer.yaml"
 
 
-def behaviour(body):
+def write_behavior(body):
     return write(f"behaviors: {{A: {{{body}}}}}")
 
 
-def some(settings, names):
+def subset(settings, names):
     return {name: settings[name] for name in names}
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "paceline/Goal1DImage-v0"])
+IMAGE_ENV = pytest.param("paceline/Goal1DImage-v0", marks=[pytest.mark.extras, pytest.mark.slow])
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", IMAGE_ENV])
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.extras
 def test_3dball_in_each_layout(layout, env):
     agent = PPO(env, config=write(LAYOUTS[layout]))
-    assert some(agent.settings, BALL) == BALL
+    assert subset(agent.settings, BALL_SETTINGS) == BALL_SETTINGS
     assert agent._session.request.steps == 500_000
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_as_windows_saves_it(encoding):
+def test_a_file_saved_on_windows_reads_the_same(encoding):
     Path("trainer.yaml").write_bytes(codecs.encode(NESTED.replace("\n", "\r\n"), encoding))
-    assert some(PPO("CartPole-v1", config="trainer.yaml").settings, BALL) == BALL
+    assert (
+        subset(PPO("CartPole-v1", config="trainer.yaml").settings, BALL_SETTINGS) == BALL_SETTINGS
+    )
 
 
+@pytest.mark.slow
 def test_the_command_says_what_became_of_every_key_and_the_run_repeats(cli):
     arguments = ("train", "CartPole-v1", "--config", write(NESTED), "--out=run", "--n-envs=8")
     code, _, errors = cli(*arguments, "--steps=12k")
     assert code == 0, errors
     lines = [" ".join(line.split()) for line in errors.splitlines()]
-    assert {"beta: 0.001 -> ent_coef = 0.001", "num_epoch: 3 (default) -> n_epochs = 3"} <= set(
-        lines
-    )
+    assert "beta: 0.001 -> ent_coef = 0.001" in lines
+    assert "num_epoch: 3 (default) -> n_epochs = 3" in lines
     assert "shared_critic: false (default) -> shared = none" in lines
     assert "adds swish, clipped values and unclipped gradients" in errors
     assert "No meaning outside Unity: engine_settings, env_settings.env_path." in lines
@@ -120,12 +125,15 @@ def test_the_command_says_what_became_of_every_key_and_the_run_repeats(cli):
         assert unused in errors
     assert cli(*arguments, "--steps=24k", "--resume")[0] == 0
     assert [row["steps"] for row in rows_in("run")] == [12_000, 24_000]
-    assert some(PPO(config="run/config.yaml").settings, BALL) == {**BALL, "n_steps": 1500}
+    assert subset(PPO(config="run/config.yaml").settings, BALL_SETTINGS) == {
+        **BALL_SETTINGS,
+        "n_steps": 1500,
+    }
 
 
 def test_the_buffer_is_shared_among_the_environments_unless_n_steps_is_given():
     config = write(NESTED.replace("num_envs: 1, seed: -1", "num_envs: 7, seed: 3"))
-    assert some(PPO("CartPole-v1", config=config).settings, ["n_steps", "seed"]) == {
+    assert subset(PPO("CartPole-v1", config=config).settings, ["n_steps", "seed"]) == {
         "n_steps": 1715,
         "seed": 3,
     }
@@ -143,8 +151,8 @@ def test_the_buffer_is_shared_among_the_environments_unless_n_steps_is_given():
         ("beta_schedule: constant", (1e-10, 0.1, 0.1, 5e-3)),
     ],
 )
-def test_schedules_end_where_theirs_do(keys, last):
-    config = behaviour(f"buffer_size: 32, batch_size: 32, max_steps: 64, {keys}")
+def test_schedules_end_where_those_of_ml_agents_do(keys, last):
+    config = write_behavior(f"buffer_size: 32, batch_size: 32, max_steps: 64, {keys}")
     half_way, end = (
         [row[name] for name in ("learning_rate", "clip_range", "clip_range_vf", "ent_coef")]
         for row in train(PPO("CartPole-v1", config=config), None)
@@ -176,9 +184,9 @@ def test_schedules_end_where_theirs_do(keys, last):
         ),
     ],
 )
-def test_meanings(keys, expected):
-    config = parse_config(f"behaviors: {{A: {{{keys}}}}}", Path("file"))
-    assert some(config.settings, expected) == expected
+def test_keys_become_the_matching_settings(keys, expected):
+    config = parse_config(f"behaviors: {{A: {{{keys}}}}}", Path("file"), SCHEMA.require_own)
+    assert subset(config.settings, expected) == expected
 
 
 @pytest.mark.parametrize(
@@ -207,14 +215,14 @@ def test_meanings(keys, expected):
 )
 def test_what_paceline_lacks_is_refused_by_name(keys, message):
     with pytest.raises(ValueError, match=f"trainer.yaml: .*{message}"):
-        PPO("CartPole-v1", config=behaviour(keys))
+        PPO("CartPole-v1", config=write_behavior(keys))
 
 
-def test_a_plain_gamma_counts_only_without_a_reward_signals_own():
+def test_a_plain_gamma_is_used_only_if_the_reward_signal_has_none():
     text = "default: {gamma: 0.99, use_curiosity: false}\nA: {gamma: 0.9}\n"
-    assert parse_config(text, Path("file")).settings["gamma"] == 0.9
+    assert parse_config(text, Path("file"), SCHEMA.require_own).settings["gamma"] == 0.9
     text = text.replace("gamma: 0.99", "reward_signals: {extrinsic: {gamma: 0.8}}")
-    config = parse_config(text, Path("file"))
+    config = parse_config(text, Path("file"), SCHEMA.require_own)
     assert config.settings["gamma"] == 0.8
     assert "Not used by ML-Agents either: gamma." in config.notes
 
@@ -230,7 +238,7 @@ def test_a_plain_gamma_counts_only_without_a_reward_signals_own():
 )
 def test_a_key_at_the_wrong_depth_is_not_dropped(text, message):
     with pytest.raises(ValueError, match=message):
-        parse_config(text, Path("file"), "A")
+        parse_config(text, Path("file"), SCHEMA.require_own, "A")
 
 
 def test_a_curriculum_of_the_whole_run_is_refused():
@@ -239,7 +247,7 @@ def test_a_curriculum_of_the_whole_run_is_refused():
         PPO("CartPole-v1", config=write(text))
 
 
-def test_behavior_chooses_and_the_others_do_not_matter(cli):
+def test_the_chosen_behavior_is_read_and_the_others_are_ignored(cli):
     config = write(LAYOUTS["sections"] + "Tennis:\n    self_play: {window: 10}\n")
     for name, size in (("3DBall", 64), ("default", 7)):
         assert PPO("CartPole-v1", config=config, behavior=name).settings["batch_size"] == size
@@ -254,7 +262,8 @@ def test_behavior_chooses_and_the_others_do_not_matter(cli):
         (["--behavior=A"], "Pass that as config"),
     ]:
         code, _, errors = cli("train", "CartPole-v1", *flags)
-        assert (code, message in errors) == (2, True), errors
+        assert code == 2, errors
+        assert message in errors
 
 
 WORDS = st.sampled_from(
@@ -276,7 +285,24 @@ TREES = st.recursive(
 def test_any_tree_is_read_or_refused(tree, is_nested):
     text = yaml.safe_dump({"behaviors": {"A": tree}} if is_nested else {"default": {}, **tree})
     try:
-        outcome = parse_config(text, Path("file")).recipe
+        config = parse_config(text, Path("file"), SCHEMA.require_own)
     except InputError as error:
-        outcome = str(error)[:5]
-    assert outcome in ("ml-agents", "file:")
+        assert str(error).startswith("file:")  # noqa: PT017
+    else:
+        assert config.recipe == "ml-agents"
+
+
+@pytest.mark.parametrize("more", ["", "  args: [null]\n  state: {_config_specified: true}\n"])
+def test_behaviours_that_were_saved_as_a_python_object_are_read_as_data(more):
+    behaviour = "{Ball: {trainer_type: ppo, max_steps: 5000, hyperparameters: {num_epoch: 7}}}"
+    tag = "!!python/object/apply:mlagents.trainers.settings.DefaultTrainerDict"
+    Path("tagged.yaml").write_text(f"behaviors: {tag}\n{more}  dictitems: {behaviour}\n")
+    Path("plain.yaml").write_text(f"behaviors: {behaviour}\n")
+    tagged, plain = (
+        PPO("CartPole-v1", config=name, seed=1).settings for name in ("tagged.yaml", "plain.yaml")
+    )
+    assert tagged == plain
+    assert tagged["n_epochs"] == 7
+    Path("other.yaml").write_text("behaviors: !!python/object/apply:os.getcwd []")
+    with pytest.raises(InputError, match="not valid YAML"):
+        PPO("CartPole-v1", config="other.yaml")

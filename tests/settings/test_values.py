@@ -5,24 +5,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from paceline.algorithms.ppo.settings import SCHEMA, PPOSettings
 from paceline.base.errors import InputError
-from paceline.settings.recipes import RECIPES
-from paceline.settings.schema import FIELDS, Settings, default_text, parse_settings, to_plain
+from paceline.settings.fields import to_plain
 
 
 def parsed(name, value):
-    return parse_settings({name: value})[name]
+    return SCHEMA.parse({name: value})[name]
 
 
 @pytest.mark.parametrize(
     "text", ["200000", "200_000", "2e5", "200k", "0.2M", " 2.0E+5 ", 2e5, np.int32(200_000)]
 )
-def test_counts(text):
-    assert (parsed("n_steps", text), type(parsed("n_steps", text))) == (200_000, int)
+def test_a_count_may_be_spelled_in_many_ways(text):
+    assert parsed("n_steps", text) == 200_000
+    assert type(parsed("n_steps", text)) is int
 
 
 @given(st.integers(1, 2**63 - 1), st.floats(0, 1))
-def test_numbers_survive_being_typed(whole, fraction):
+def test_a_number_written_as_text_parses_to_itself(whole, fraction):
     assert parsed("n_steps", str(whole)) == parsed("n_steps", f"{whole:_}") == whole
     assert parsed("gamma", repr(fraction)) == fraction
 
@@ -46,7 +47,7 @@ def test_numbers_survive_being_typed(whole, fraction):
         ("env_kwargs", '{"g": 1e-1, "on": true}', {"g": 0.1, "on": True}),
     ],
 )
-def test_spellings(name, value, expected):
+def test_each_spelling_gives_the_expected_value(name, value, expected):
     assert parsed(name, value) == expected
 
 
@@ -80,7 +81,7 @@ def test_impossible_values_give_the_value_and_the_rule(name, value, message):
         parsed(name, value)
 
 
-anything = st.recursive(
+ANY_VALUES = st.recursive(
     st.none()
     | st.booleans()
     | st.integers()
@@ -94,10 +95,11 @@ anything = st.recursive(
 )
 
 
-@given(anything)
+@pytest.mark.slow
+@given(ANY_VALUES)
 @settings(max_examples=400)
-def test_any_value_is_refused_or_parses_to_something_stable(value):
-    for name in FIELDS:
+def test_any_value_is_refused_or_parses_to_a_value_that_parses_to_itself(value):
+    for name in SCHEMA.fields:
         try:
             result = parsed(name, value)
         except InputError as error:
@@ -107,7 +109,8 @@ def test_any_value_is_refused_or_parses_to_something_stable(value):
 
 
 def test_defaults_and_recipes_are_valid():
-    assert Settings(**parse_settings({name: default_text(name) for name in FIELDS})) == Settings()
-    for recipe in RECIPES.values():
-        chosen = Settings(**parse_settings(recipe))
-        assert Settings(**parse_settings(to_plain(chosen))) == chosen
+    typed = {name: field.default_text for name, field in SCHEMA.fields.items()}
+    assert vars(PPOSettings(**SCHEMA.parse(typed))) == vars(PPOSettings())
+    for recipe in SCHEMA.recipes.values():
+        chosen = PPOSettings(**SCHEMA.parse(recipe))
+        assert vars(PPOSettings(**SCHEMA.parse(to_plain(chosen)))) == vars(chosen)

@@ -6,14 +6,14 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+from browser import CHROMIUM, chromium, viewer
 
-from benchmarks.browser import CHROMIUM, chromium, viewer
-
-_NUMBERS = itertools.count()
+_FOLDER_NUMBERS = itertools.count()
 
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
+    """One viewer for all the tests. Each test has a folder of its own under the viewer's `root`."""
     root = tmp_path_factory.mktemp("watched")
     variables = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
     with viewer(root, env=variables) as process:
@@ -23,8 +23,8 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def here(server, monkeypatch):
-    """The working folder, as the shared server names it."""
-    (folder := server.root / f"test-{next(_NUMBERS)}").mkdir()
+    """Work in a new folder that the shared server watches, and return that folder's key."""
+    (folder := server.root / f"test-{next(_FOLDER_NUMBERS)}").mkdir()
     monkeypatch.chdir(folder)
     return folder.name
 
@@ -52,20 +52,22 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A tab, whose console must stay empty, and which may ask nothing of another host."""
+    """A browser tab. The test fails if it logs to the console, or contacts another host."""
     tab = browser.new_page(viewport={"width": 1300, "height": 900})
-    tab.complaints, addresses = [], []
-    tab.on("console", lambda message: tab.complaints.append(message.text))
-    tab.on("pageerror", lambda error: tab.complaints.append(error.stack))
-    tab.on("request", lambda request: addresses.append(request.url))
+    tab.console_messages = []
+    tab.requested_urls = []
+    tab.on("console", lambda message: tab.console_messages.append(message.text))
+    tab.on("pageerror", lambda error: tab.console_messages.append(error.stack))
+    tab.on("request", lambda request: tab.requested_urls.append(request.url))
     yield tab
     tab.close()
-    assert tab.complaints == []
-    assert all(each.startswith(("http://127.0.0.", "data:")) for each in addresses)
+    assert tab.console_messages == []
+    assert all(each.startswith(("http://127.0.0.", "data:")) for each in tab.requested_urls)
 
 
 @pytest.fixture
 def show(page, server, here):
+    """Open the page with these folders of the test selected."""
     from playwright.sync_api import expect
 
     expect.set_options(timeout=30_000)

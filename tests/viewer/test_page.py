@@ -10,35 +10,40 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from browser import viewer
 from PIL import Image
 from playwright.sync_api import expect
 from toys import Faulty, quick, train, wait_until
 
-from benchmarks.browser import viewer
-from paceline import Stream
+from paceline import DQN, Stream
 
-RED, BLUE, GREEN = (255, 0, 0), (0, 0, 255), (0, 255, 0)
+pytestmark = pytest.mark.browser
+
+RED = (255, 0, 0)
+BLUE = (0, 0, 255)
+GREEN = (0, 255, 0)
 FIELD = {"polygons": [{"points": [(0, 0), (100, 0), (100, 50), (0, 50)], "color": "#00ff00"}]}
 MARKUP = "<img src=x onerror=alert(1)>&amp;"
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def pixels(page, index=0):
+    """Return a screenshot of a simulation's canvas, once any pending repaint is done."""
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     shot = page.locator(".stage canvas").nth(index).screenshot()
     return np.array(Image.open(io.BytesIO(shot)).convert("RGB"))
 
 
-def box(image, colour):
-    """`[left, top, right, bottom]` of the pixels of that colour."""
+def bounding_box(image, colour):
+    """Return `[left, top, right, bottom]` around the pixels of that colour."""
     rows, columns = (np.abs(image.astype(int) - colour).sum(axis=2) < 60).nonzero()
     return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], float)
 
 
-def place(page, colour, index=0):
-    """The middle and the size of what has that colour, in the units of the green FIELD."""
+def measure(page, colour, index=0):
+    """Return `[x, y, width, height]` of what has that colour, in the units of the green FIELD."""
     image = pixels(page, index)
-    (left, _, right, bottom), found = box(image, GREEN), box(image, colour)
+    (left, _, right, bottom), found = bounding_box(image, GREEN), bounding_box(image, colour)
     x, y = (found[:2] + found[2:]) / 2
     return np.array([x - left, bottom - y, *(found[2:] - found[:2])]) * 100 / (right - left)
 
@@ -56,7 +61,7 @@ def record(frames, folder="sim"):
             stream.send({"cars": [car(10 + number % 80, id=7)], "number": number})
 
 
-def at_frame(page, number):
+def expect_frame(page, number):
     expect(page.locator(".position")).to_have_text(re.compile(f"^{number} /"))
     expect(page.locator(".chart[data-name=number] .latest")).to_have_text(str(number))
 
@@ -74,21 +79,21 @@ def test_a_late_browser_gets_the_map_and_each_thing_is_drawn_where_it_was_sent(p
         state = {"cars": [car(np.float64(20), 35, heading=math.pi / 2), car(math.nan)]}
         stream.send({**state, "people": people, "number": 300, "loss": math.nan, "big": 1e308})
         show("sim")
-        at_frame(page, 300)
-        np.testing.assert_allclose(place(page, RED), [20, 35, 4, 10], atol=0.5)
-        np.testing.assert_allclose(place(page, BLUE), [80, 10, 6, 6], atol=0.5)
+        expect_frame(page, 300)
+        np.testing.assert_allclose(measure(page, RED), [20, 35, 4, 10], atol=0.5)
+        np.testing.assert_allclose(measure(page, BLUE), [80, 10, 6, 6], atol=0.5)
         stream.send({"cars": [car(60, 12)], "number": 301})
-        at_frame(page, 301)
-        np.testing.assert_allclose(place(page, RED), [60, 12, 10, 4], atol=0.5)
+        expect_frame(page, 301)
+        np.testing.assert_allclose(measure(page, RED), [60, 12, 10, 4], atol=0.5)
 
 
 def test_scrubbing_stepping_and_episodes_show_the_right_frame(page, show):
     record(100)
     show("sim")
-    at_frame(page, 99)
+    expect_frame(page, 99)
     page.locator(".scrubber").fill("42")
-    at_frame(page, 42)
-    assert abs(place(page, RED)[0] - 52) < 0.5
+    expect_frame(page, 42)
+    assert abs(measure(page, RED)[0] - 52) < 0.5
     for button, number in (
         ("Step forward", 43),
         ("Next episode", 60),
@@ -96,44 +101,44 @@ def test_scrubbing_stepping_and_episodes_show_the_right_frame(page, show):
         ("Previous episode", 0),
     ):
         press(page, button)
-        at_frame(page, number)
+        expect_frame(page, number)
     page.get_by_role("spinbutton", name="Episode").fill("4")
     page.keyboard.press("Enter")
-    at_frame(page, 90)
+    expect_frame(page, 90)
     page.keyboard.press("ArrowLeft")
-    at_frame(page, 89)
+    expect_frame(page, 89)
 
 
 @pytest.mark.alone
 def test_replay_keeps_its_speed_and_pause_holds_until_live(page, show):
     record(60)
     show("sim")
-    at_frame(page, 59)
+    expect_frame(page, 59)
     page.get_by_label("Speed").select_option("2")
     start = time.monotonic()
     press(page, "Replay")
     expect(page.locator(".position")).not_to_have_text("59 / 59")
-    at_frame(page, 59)
+    expect_frame(page, 59)
     assert time.monotonic() - start > 59 / (2 * 20)
     with Stream("sim") as stream:
         stream.send({"number": 60})
-        at_frame(page, 60)
+        expect_frame(page, 60)
         press(page, "Pause")
         for number in range(61, 900):
             stream.send({"number": number})
         expect(page.locator(".position")).to_have_text("60 / 899")
         press(page, "Live")
-        at_frame(page, 899)
+        expect_frame(page, 899)
 
 
 def test_inspect_follow_trails_pan_and_zoom(page, show):
     def middle_of_the_car():
-        found = box(pixels(page), RED)
+        found = bounding_box(pixels(page), RED)
         return (found[:2] + found[2:]) / 2
 
     record(30)
     show("sim")
-    at_frame(page, 29)
+    expect_frame(page, 29)
     canvas = page.locator(".stage canvas")
     frame, before = canvas.bounding_box(), pixels(page)
     corner, centre = (
@@ -147,7 +152,7 @@ def test_inspect_follow_trails_pan_and_zoom(page, show):
     expect(page.locator(".inspector")).to_contain_text(re.compile("cars 7.*x39y25length10"))
     press(page, "Follow")
     page.locator(".scrubber").fill("5")
-    at_frame(page, 5)
+    expect_frame(page, 5)
     np.testing.assert_allclose(middle_of_the_car(), centre, atol=2)
     moved = np.add(centre, (-80, 40))
     page.mouse.move(*(corner + centre).tolist())
@@ -155,12 +160,12 @@ def test_inspect_follow_trails_pan_and_zoom(page, show):
     page.mouse.move(*(corner + moved).tolist(), steps=4)
     page.mouse.up()
     np.testing.assert_allclose(middle_of_the_car(), moved, atol=2)
-    width = np.ptp(box(pixels(page), RED)[::2])
+    width = np.ptp(bounding_box(pixels(page), RED)[::2])
     page.mouse.wheel(0, -300)
-    wait_until(lambda: np.ptp(box(pixels(page), RED)[::2]) > 1.5 * width, 10)
+    wait_until(lambda: np.ptp(bounding_box(pixels(page), RED)[::2]) > 1.5 * width, 10)
     np.testing.assert_allclose(middle_of_the_car(), moved, atol=3)
     press(page, "Fit the view")
-    assert abs(place(page, RED)[0] - 15) < 0.5
+    assert abs(measure(page, RED)[0] - 15) < 0.5
 
 
 def test_several_simulations_show_at_once_with_images_and_lines(page, show):
@@ -175,12 +180,12 @@ def test_several_simulations_show_at_once_with_images_and_lines(page, show):
         )
     show("camera", "lines")
     expect(page.locator(".position")).to_have_text(["0 / 0"] * 2)
-    np.testing.assert_allclose(place(page, BLUE, 0), [80, 45, 20, 10], atol=1)
-    np.testing.assert_allclose(place(page, BLUE, 1), [80, 45, 20, 10], atol=1)
-    np.testing.assert_allclose(place(page, RED, 1), [25, 20, 30, 2], atol=1)
+    np.testing.assert_allclose(measure(page, BLUE, 0), [80, 45, 20, 10], atol=1)
+    np.testing.assert_allclose(measure(page, BLUE, 1), [80, 45, 20, 10], atol=1)
+    np.testing.assert_allclose(measure(page, RED, 1), [25, 20, 30, 2], atol=1)
 
 
-def test_looser_shapes_are_drawn_or_named(page, show):
+def test_other_forms_of_state_are_drawn_or_listed_as_not_drawn(page, show):
     with Stream("sim") as stream:
         stream.send_static(FIELD)
         state = {"agents": {"a": {"position": np.array([30, 20]), "radius": 2, "color": "red"}}}
@@ -189,24 +194,24 @@ def test_looser_shapes_are_drawn_or_named(page, show):
         stream.send(state)
         stream.send(state | {"number": 1})
     show("sim")
-    at_frame(page, 1)
-    np.testing.assert_allclose(place(page, RED), [30, 20, 4, 4], atol=0.5)
-    np.testing.assert_allclose(place(page, BLUE), [75, 40, 12, 2], atol=0.5)
+    expect_frame(page, 1)
+    np.testing.assert_allclose(measure(page, RED), [30, 20, 4, 4], atol=0.5)
+    np.testing.assert_allclose(measure(page, BLUE), [75, 40, 12, 2], atol=0.5)
     expect(page.locator(".unshown")).to_have_text("Not drawn: lidar (64)")
     expect(page.locator(".numbers h3")).to_have_text(["number"])
 
 
-def test_a_pause_outlasts_the_cap_and_a_new_recording_replaces_the_old(page, show):
+def test_a_paused_frame_stays_after_it_is_deleted_and_a_new_recording_replaces_the_old(page, show):
     with Stream("sim", max_bytes=10_000) as stream:
         stream.send({"number": 0})
         show("sim")
-        at_frame(page, 0)
+        expect_frame(page, 0)
         press(page, "Pause")
         for number in range(1, 1000):
             stream.send({"number": number})
         expect(page.locator(".position")).to_have_text("0 / 999, since deleted")
         press(page, "Live")
-        at_frame(page, 999)
+        expect_frame(page, 999)
     shutil.rmtree("sim")
     with Stream("sim") as stream:
         for _ in range(1000):
@@ -225,6 +230,16 @@ def test_a_suite_shows_as_it_runs(page, show, spawn):
     expect(page.locator(".seed").first).to_have_class("seed stopped")
     press(page, "CartPole-v1")
     expect(page.locator("h1:visible")).to_contain_text("CartPole-v1/seed-1")
+
+
+def test_the_settings_of_two_algorithms_are_compared_by_name(page, show):
+    train(quick(gamma=0.5), 64, out="other")
+    train(DQN("CartPole-v1", recipe="sb3", buffer_size=99, learning_starts=8), 64, out="run")
+    show("run")
+    expect(page.locator(".settings")).to_contain_text("algodqn")
+    page.get_by_role("checkbox", name=f"{Path.cwd().name}/other").click()
+    for row in ("algodqnppo", "gamma0.990.5", "buffer_size99-", "n_epochs-"):
+        expect(page.locator(".compared")).to_contain_text(row)
 
 
 def test_curves_grow_and_overlay_beside_the_account_and_the_settings(page, show):
@@ -266,17 +281,19 @@ def test_findings_are_shown_and_the_theme_follows_the_system(page, show):
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
 
 
-def test_names_and_labels_stay_text(page, show):
+def test_names_and_labels_stay_text(page, show, server):
+    not_an_image = f"{server.address}never-to-be-fetched"
     quick().learn(64, out=MARKUP, callback=lambda _, row: row.update({MARKUP: row["steps"]}))
     with Stream(MARKUP) as stream:
         thing = {"x": 0, "y": 0, "label": MARKUP, "color": MARKUP, MARKUP: MARKUP}
-        stream.send({MARKUP: MARKUP, "thing": thing, "fake": {"$image": "http://127.0.0.1:1/"}})
+        stream.send({MARKUP: MARKUP, "thing": thing, "fake": {"$image": not_an_image}})
     show(MARKUP)
     expect(page.locator(".words")).to_have_text(MARKUP * 2)
     page.locator(".stage canvas").click()
     for part in ("h1:visible", ".row.selected", ".inspector", ".charts"):
         expect(page.locator(part)).to_contain_text(MARKUP)
     assert page.locator("main img, nav img").count() == 0
+    assert not_an_image not in page.requested_urls
 
 
 @pytest.mark.alone
@@ -286,7 +303,7 @@ def test_play_shows_the_policy_or_says_why_not(page, show):
     show("run")
     press(page, "Play")
     expect(page.locator(".words")).to_have_text("policyafter 32 steps")
-    assert np.ptp(box(pixels(page), BLUE)[::2]) > 100
+    assert np.ptp(bounding_box(pixels(page), BLUE)[::2]) > 100
     press(page, "Stop")
     show("blind")
     expect(page.locator("h1:visible")).to_contain_text("blind")
@@ -299,15 +316,15 @@ def test_the_page_outlives_the_viewer_and_so_does_the_simulation(page):
         stream.send({"number": 0})
         with viewer(".") as first:
             page.goto(first.address)
-            at_frame(page, 0)
+            expect_frame(page, 0)
             first.kill()
         expect(page.locator("#offline")).to_be_visible()
         stream.send({"number": 1})
         with viewer(".", port=urlsplit(first.address).port):
-            at_frame(page, 1)
+            expect_frame(page, 1)
             expect(page.locator("#offline")).to_be_hidden()
             page.goto("about:blank")
-    page.complaints[:] = [each for each in page.complaints if "net::ERR_" not in each]
+    page.console_messages[:] = [each for each in page.console_messages if "net::ERR_" not in each]
 
 
 def test_the_examples(page, show, spawn):
@@ -319,4 +336,4 @@ def test_the_examples(page, show, spawn):
     expect(page.locator(".player .badge")).to_have_text(["finished"] * 2)
     page.locator(".stage canvas").first.click()
     expect(page.locator(".inspector:visible")).to_contain_text("labelego")
-    assert len(box(pixels(page, 1), (16, 185, 129))) == 4  # The goal.
+    assert len(bounding_box(pixels(page, 1), (16, 185, 129))) == 4  # The goal.

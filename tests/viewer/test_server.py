@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 import numpy as np
 import psutil
 import pytest
+from browser import viewer
 from toys import quick, train, wait_until
 
-from benchmarks.browser import viewer
 from paceline import Stream, profile, watch
 
 SAMPLES = Path(__file__).parents[1] / "samples/v1"
@@ -31,6 +31,8 @@ def get(server, path, method="GET", **headers):
 
 
 def listed(ask, here, count):
+    """Wait until the server lists `count` entries in the test's folder, and return them by name."""
+
     def entries():
         everything = ask("entries")["result"]["entries"]
         return {
@@ -43,28 +45,34 @@ def listed(ask, here, count):
     return entries()
 
 
-def test_runs_profiles_and_recordings_are_found_with_their_states(ask, here, spawn):
+def test_runs_profiles_and_recordings_are_found_with_their_states(ask, here):
     train(quick(), 64, out="deep/down/run")
     with profile(out="profile"):
         pass
     shutil.copytree(SAMPLES / "run", "sample")
     Path("project").mkdir()
     Path("project/config.yaml").write_text("not: ours")
-    killed = spawn("-m", "paceline", "train", "CartPole-v1", "--steps", "1b", "--out", "killed")
     with Stream("deep/down/run"), Stream("sim") as stream:
         stream.send({})
-        assert listed(ask, here, 5)["killed"]["state"] == "running"
-        killed.kill()
-        killed.wait()
-        found = listed(ask, here, 5)
+        wait_until(lambda: listed(ask, here, 4)["deep/down/run"]["kinds"] != ["run"])
+        found = listed(ask, here, 4)
     assert {name: (each["kinds"], each["state"]) for name, each in found.items()} == {
         "deep/down/run": (["run", "recording"], "finished"),
         "profile": (["profile"], "finished"),
         "sample": (["run"], "finished"),
-        "killed": (["run"], "dead"),
         "sim": (["recording"], "running"),
     }
     assert (found["sample"]["steps"], found["sim"]["frames"]) == (256, 1)
+
+
+@pytest.mark.slow
+def test_a_run_that_is_killed_is_listed_as_dead(ask, here, spawn):
+    process = spawn("-m", "paceline", "train", "toys:Slow", "--steps", "1b", "--out", "killed")
+    assert listed(ask, here, 1)["killed"]["state"] == "running"
+    process.kill()
+    process.wait()
+    entry = listed(ask, here, 1)["killed"]
+    assert (entry["kinds"], entry["state"]) == (["run"], "dead")
 
 
 def test_nothing_from_outside_the_folder_is_served(ask, here, server, tmp_path):
@@ -98,7 +106,10 @@ def test_nothing_from_outside_the_folder_is_served(ask, here, server, tmp_path):
 @pytest.mark.parametrize(
     ("headers", "status"),
     [
-        ({"Host": "localhost:1234", "Origin": "http://localhost:1234"}, 200),  # A tunnel.
+        (
+            {"Host": "localhost:1234", "Origin": "http://localhost:1234"},
+            200,
+        ),  # As through a tunnel.
         ({"Host": "[::1]:9"}, 200),
         ({"Host": "example.test"}, 403),
         ({"Host": "127.0.0.1.example.test"}, 403),
@@ -113,6 +124,7 @@ def test_a_foreign_host_or_origin_is_refused(server, headers, status):
     assert get(server, "/api/stop", "POST", **headers).status == status
 
 
+@pytest.mark.slow
 def test_another_address_needs_the_token_and_a_remote_shell_gets_the_tunnel():
     variables = {**os.environ, "SSH_CONNECTION": "192.0.2.1 50000 192.0.2.7 2222", "LOGNAME": "me"}
     with viewer("later", "--host", "127.0.0.2", env=variables) as server:
@@ -157,7 +169,16 @@ def test_damaged_files_are_named_and_spoil_nothing_else(ask, here):
     assert "number='x' is not valid" in ask("frame", key=f"{here}/sim", number="x")["error"]
 
 
-@pytest.mark.alone
+def player_of(server):
+    """Return the viewer's one Play process, and the temporary folder that it streams into."""
+    children = psutil.Process(server.pid).children()
+    (player,) = [child for child in children if os.getsid(child.pid) == child.pid]
+    (stderr,) = [file.path for file in player.open_files() if file.fd == 2]
+    return player, Path(stderr).parent
+
+
+@pytest.mark.alone  # Play has a low priority, so beside another test it hardly runs.
+@pytest.mark.slow
 def test_play_follows_the_newest_policy_at_low_priority(ask, here, server):
     def policy():
         return ask("frame", key=key, play=1).get("result", {}).get("state", {}).get("policy")
@@ -167,23 +188,22 @@ def test_play_follows_the_newest_policy_at_low_priority(ask, here, server):
     listed(ask, here, 1)
     assert ask("play", "POST", key=key) == {"result": None}
     wait_until(lambda: policy() == "after 32 steps")
-    (player,) = psutil.Process(server.pid).children()
+    player, folder = player_of(server)
     assert player.nice() >= min(19, os.nice(0) + 10)
     train(agent, 32, out="run")
     wait_until(lambda: policy() == "after 64 steps")
-    folder = Path(player.cmdline()[-1])
     ask("stop", "POST", key=key)
     assert (player.is_running(), folder.exists()) == (False, False)
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_play_ends_when_the_viewer_is_killed():
     train(quick(), 32, out="run")
     with viewer(".") as server:
         get(server, "/api/play?key=run", "POST")
         wait_until(lambda: "$image" in get(server, "/api/frame?key=run&play=1").text)
-        (player,) = psutil.Process(server.pid).children()
-        folder = Path(player.cmdline()[-1])
+        player, folder = player_of(server)
         server.send_signal(signal.SIGKILL)
     wait_until(lambda: not folder.exists(), 20)
     wait_until(lambda: not player.is_running() or player.status() == psutil.STATUS_ZOMBIE, 20)

@@ -1,1 +1,1 @@
-"""Errors, reading text as people save it, atomic writes and environment variables."""
+"""What every package needs: errors, warnings, text files, atomic writes and child processes."""

@@ -27,34 +27,37 @@ class WorkerError(PacelineError, RuntimeError):
 
 
 class NodeLostError(WorkerError):
-    """A worker was lost with its Ray node, which says nothing against the environment."""
+    """A worker was lost because its Ray node went down, so the environment is not at fault."""
 
 
 class CommandError(PacelineError, RuntimeError):
-    """A command that was raced failed."""
+    """A command that `paceline race` was timing failed."""
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:
-    """A sentence, with a space before it, that offers the nearest known name; or nothing."""
-    by_folded = {each.casefold(): each for each in known}
-    nearest = difflib.get_close_matches(str(name)[:200].casefold(), by_folded, n=1)
-    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    """Suggest the closest known name in a sentence to append to a message, or return ""."""
+    by_lowercase = {each.casefold(): each for each in known}
+    nearest = difflib.get_close_matches(str(name)[:200].casefold(), by_lowercase, n=1)
+    return f" Did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""
 
 
 def missing_extra(subject: str, extra: str) -> InputError:
+    """The error for a feature, named by `subject`, whose optional dependencies are missing."""
     return InputError(f"{subject} needs the {extra!r} extra: pip install 'paceline[{extra}]'")
 
 
 def require_extra(subject: str, extra: str, module: str) -> None:
+    """Raise `missing_extra` unless `module` is installed. The module is not imported."""
     if importlib.util.find_spec(module) is None:
         raise missing_extra(subject, extra)
 
 
-_BRIEF = reprlib.Repr()
-_BRIEF.maxstring = _BRIEF.maxother = 100
-_BRIEF.maxlevel = 3
+_SHORT_REPR = reprlib.Repr()
+_SHORT_REPR.maxstring = 100
+_SHORT_REPR.maxother = 100
+_SHORT_REPR.maxlevel = 3
 
 
-def brief(value: object) -> str:
-    """`repr`, cut to a length that fits in a message."""
-    return _BRIEF.repr(value)
+def short_repr(value: object) -> str:
+    """The `repr` of `value`, cut to a length that fits in a message."""
+    return _SHORT_REPR.repr(value)

@@ -1,11 +1,11 @@
-"""Refuse stored files that are damaged, or newer than this paceline."""
+"""Refuse stored files that are damaged, or that a newer paceline wrote."""
 
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from paceline.base.errors import InputError, brief
+from paceline.base.errors import InputError, short_repr
 
 _T = TypeVar("_T")
 
@@ -15,7 +15,7 @@ class _Versioned(msgspec.Struct):
 
 
 def parse_versioned(text: str, path: Path, kind: type[_T], newest: int) -> _T:
-    """Read a JSON object that has a `format_version`."""
+    """Parse a JSON object as a `kind`, after checking that its `format_version` is supported."""
     try:
         check_version(path, msgspec.json.decode(text, type=_Versioned).format_version, newest)
         return msgspec.json.decode(text, type=kind)
@@ -25,7 +25,7 @@ def parse_versioned(text: str, path: Path, kind: type[_T], newest: int) -> _T:
 
 def check_version(path: Path, found: object, newest: int) -> None:
     if not isinstance(found, int) or isinstance(found, bool) or found < 1:
-        raise damaged(path, f"its format_version is {brief(found)}")
+        raise damaged(path, f"its format_version is {short_repr(found)}")
     if found > newest:
         raise InputError(
             f"{path} has format version {found}, from a newer paceline; "
@@ -34,4 +34,5 @@ def check_version(path: Path, found: object, newest: int) -> None:
 
 
 def damaged(path: Path, cause: object, kind: str = "paceline's") -> InputError:
+    """The error for a file that cannot be parsed. `kind` says what it should have been."""
     return InputError(f"{path} is cut off, damaged or not {kind} ({cause}).")

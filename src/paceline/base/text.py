@@ -1,24 +1,21 @@
-"""Read text as people save it, and show theirs safely."""
+"""Read text files in the encodings that people save them in, and make text safe to print."""
 
 import codecs
 import gzip
 import io
+import itertools
+import json
+import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
 
 from paceline.base.errors import InputError
 
-# UTF-32 comes first because its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_CHUNK_BYTES, _GZIP_MARK = 1 << 18, b"\x1f\x8b"
+_CHUNK_BYTES = 256 * 1024
+_GZIP_MAGIC = b"\x1f\x8b"
+_UNMARKED_ENCODINGS = ["utf-8", "cp1252"]
+_NON_ASCII_BYTES = bytes(range(128, 256))
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -30,64 +27,87 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise cannot_read(path, error) from None
     if len(data) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes for such a file.")
-    for encoding in _candidate_encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path} is not a text file, or is cut off. Save it as UTF-8.")
+    # A BOM, or the zero bytes beside an ASCII character, settle the encoding. Despite its module,
+    # `detect_encoding` looks at nothing else, and answers "utf-8" if there is neither.
+    detected = json.detect_encoding(data)
+    encodings = _UNMARKED_ENCODINGS if detected == "utf-8" else [detected.removesuffix("-sig")]
+    text = _decode(data, encodings)
+    if text is None or "\0" in text:
+        raise InputError(f"{path} is not a text file, or is cut off. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes, encodings: list[str]) -> str | None:
+    """Decode `data` in one of the `encodings`, preferring UTF-8. Return None if none fits."""
+    import charset_normalizer  # Most commands read no text file, and need not wait for this import.
+
+    match = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=encodings,
+        preemptive_behaviour=False,  # Ignore any `coding:` that the text happens to contain.
+        # The library also scores how much a sample looks like prose, which misjudges short files
+        # of settings. With a sample of one byte and no threshold, only validity decides.
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+    ).best()
+    return None if match is None else str(match)
 
 
 class TextStream:
-    """The same kinds of text in chunks, also from gzip. Bytes that make no sense are replaced."""
+    """Iterates over the text of a file of any size, which may be gzipped, in constant memory.
+
+    It reads the same encodings and line endings as `read_text`, but replaces the bytes that it
+    cannot decode instead of refusing the file. `label` names the file in errors.
+    """
 
     def __init__(self, file: io.BufferedReader, label: str) -> None:
-        self._file, self._label = file, label
+        self._file = file
+        self._label = label
         self.is_cut_off = False
-        """Whether gzip data ended too early."""
+        """Whether the file is gzipped and ended before its compressed data did."""
 
     def __iter__(self) -> Iterator[str]:
-        decoder = None
-        for data in self._bytes():
-            if decoder is None:
-                encoding = _candidate_encodings(data)[0]
-                # A stray byte is most likely Windows-1252's micro sign, or an accent.
-                errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-                decoder = io.IncrementalNewlineDecoder(
-                    codecs.getincrementaldecoder(encoding)(errors), translate=True
-                )
-            text = decoder.decode(data)
-            yield text if text.isascii() else text.translate(_STRAY_BYTES)
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        for text in _decode_chunks(self._read_chunks()):
+            yield newlines.decode(text)
+        yield newlines.decode("", final=True)
 
-    def _bytes(self) -> Iterator[bytes]:
-        file: IO[bytes] | gzip.GzipFile = self._file
+    def _read_chunks(self) -> Iterator[bytes]:
         try:
-            if not self._file.peek(2).startswith(_GZIP_MARK):
-                yield from iter(lambda: self._file.read(_CHUNK_BYTES), b"")
-                return
-            file = gzip.GzipFile(fileobj=file)
-            yield from iter(lambda: file.read1(_CHUNK_BYTES), b"")
+            is_gzipped = self._file.peek(2).startswith(_GZIP_MAGIC)
+            # Unlike `read`, `read1` returns all the data that comes before a truncation.
+            read = gzip.GzipFile(fileobj=self._file).read1 if is_gzipped else self._file.read
+            while chunk := read(_CHUNK_BYTES):
+                yield chunk
         except EOFError:
             self.is_cut_off = True
         except (OSError, zlib.error) as error:
             raise InputError(f"Cannot read {self._label}: {error}.") from None
 
 
-_STRAY_BYTES = {0xDC00 + n: bytes([n]).decode("cp1252", "replace") for n in range(128, 256)}
+def _decode_chunks(chunks: Iterator[bytes]) -> Iterator[str]:
+    first = next(chunks, b"")
+    chunks = itertools.chain([first], chunks)
+    encoding = json.detect_encoding(first)
+    if encoding != "utf-8":
+        yield from codecs.iterdecode(chunks, encoding, errors="replace")
+        return
+    # A log in Windows-1252 may be plain ASCII for many chunks, so each chunk is judged by itself.
+    for chunk in _ending_in_whole_characters(chunks):
+        yield _decode(chunk, _UNMARKED_ENCODINGS) or chunk.decode(encoding, errors="replace")
 
 
-def _candidate_encodings(data: bytes) -> tuple[str, ...]:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return (encoding,)
-    # Without a mark, UTF-16 shows in the zero byte of its first character.
-    if data[1:2] == b"\0":
-        return ("utf-16-le",)
-    if data[:1] == b"\0":
-        return ("utf-16-be",)
-    return ("utf-8", "cp1252")
+def _ending_in_whole_characters(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Move the non-ASCII bytes that end a chunk to the next one, to split no UTF-8 character."""
+    carried = b""
+    for chunk in chunks:
+        data = carried + chunk
+        # Data without any ASCII is passed on whole, so that what is carried cannot grow.
+        complete = data.rstrip(_NON_ASCII_BYTES) or data
+        carried = data[len(complete) :]
+        yield complete
+    yield carried
 
 
 def cannot_read(path: Path, error: OSError) -> InputError:
@@ -95,9 +115,12 @@ def cannot_read(path: Path, error: OSError) -> InputError:
 
 
 def shortened(text: str, width: int) -> str:
-    """Without its middle, since long names often differ only at the end."""
-    kept = width // 3
-    return text if len(text) <= width else f"{text[:kept]}...{text[kept + 3 - width :]}"
+    """Cut `text` to `width` by dropping its middle, since long names often differ at the end."""
+    if len(text) <= width:
+        return text
+    head_length = width // 3
+    tail_length = width - head_length - len("...")
+    return f"{text[:head_length]}...{text[-tail_length:]}"
 
 
 def printable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Change environment variables for a while."""
+"""Change environment variables temporarily."""
 
 import contextlib
 import os
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def variables_set(values: dict[str, str]) -> Iterator[None]:
+def environment_variables(values: dict[str, str]) -> Iterator[None]:
+    """Set these environment variables inside the block, and restore the old values after it."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

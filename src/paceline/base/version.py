@@ -1,3 +1,3 @@
-"""The one place that states the version."""
+"""The package's version, which the build reads from here too."""
 
 __version__ = "0.1.0"

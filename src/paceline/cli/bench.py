@@ -2,26 +2,55 @@
 
 from typing import Annotated, Any
 
+from paceline.algorithms.table import ALGORITHMS
 from paceline.base.errors import PacelineError
-from paceline.cli.flags import PathText, RecipeText, TensorBoard, WandbProject, option
-from paceline.cli.output import show_result, stdout_kept_clean
+from paceline.cli.flags import AlgoText, PathText, TensorBoard, WandbProject, option
+from paceline.cli.output import show_result, show_summary, stdout_kept_clean
 
-_SUITES = "classic, mujoco, dmc, atari, atari5, atari-rllib, or your own YAML file."
+_SUITES = "The suite: classic, mujoco, dmc, atari, atari5, atari-rllib, or your own YAML file."
 
 
 def bench(
     suite: Annotated[PathText, option(_SUITES)],
     /,
     *,
-    env: Annotated[str | None, option("Only these environments, such as Pong,Qbert.")] = None,
-    seeds: Annotated[str | None, option("Run seeds 1 to this. Default: the suite's.")] = None,
-    steps: Annotated[str | None, option("A budget for each run, in place of the suite's.")] = None,
-    recipe: Annotated[RecipeText | None, option("A recipe in place of the suite's.")] = None,
-    jobs: Annotated[str | None, option("Runs at once. Default: as many as fit.")] = None,
-    ray: Annotated[str | None, option("Run on the Ray cluster at this address, or local.")] = None,
-    shard: Annotated[str | None, option("I/N: do only the Ith of N shares of the runs.")] = None,
-    out: Annotated[PathText | None, option("The suite's folder. Default: runs/SUITE.")] = None,
-    dry_run: Annotated[bool, option("Only list the runs, with their budgets.")] = False,
+    algo: Annotated[
+        AlgoText | None,
+        option(f"The algorithm: {', '.join(ALGORITHMS)}. Default: set by the suite, or else ppo."),
+    ] = None,
+    env: Annotated[str | None, option("Run only these environments, such as Pong,Qbert.")] = None,
+    seeds: Annotated[
+        str | None, option("How many seeds to run, from seed 1 on. Default: set by the suite.")
+    ] = None,
+    steps: Annotated[
+        str | None, option("Environment steps for each run. Default: set by the suite.")
+    ] = None,
+    recipe: Annotated[
+        str | None,
+        option("The preset of settings to train with. Default: set by the suite."),
+    ] = None,
+    score: Annotated[
+        str | None,
+        option(
+            "Score each run by its last training episodes or, with --eval-every, by its last "
+            "evaluation: training or evaluation. Default: set by the suite, or else training."
+        ),
+    ] = None,
+    jobs: Annotated[
+        str | None,
+        option("How many runs train at once. Default: as many as the cores allow."),
+    ] = None,
+    ray: Annotated[
+        str | None, option("Run on the Ray cluster at this address. Give local to start one here.")
+    ] = None,
+    shard: Annotated[
+        str | None, option("Split the runs into N parts and do only part I. Write it as I/N.")
+    ] = None,
+    out: Annotated[
+        PathText | None,
+        option("The folder for the suite's runs. Default: runs/SUITE, or such as runs/SUITE-sac."),
+    ] = None,
+    dry_run: Annotated[bool, option("List the runs and their steps, without training.")] = False,
     tensorboard: TensorBoard = False,
     wandb_project: WandbProject = None,
     json: Annotated[bool, option("Print the scores as one JSON object.")] = False,
@@ -29,9 +58,9 @@ def bench(
 ) -> None:
     """Train on a suite of environments with several seeds, and score it.
 
-    The same command again skips what is finished, and resumes the rest.
+    If you run the same command again, it skips the finished runs and resumes the others.
 
-    Any setting that `paceline train --help` lists overrides the suite's.
+    You can add any setting that `paceline train --algo ALGO --help` lists, to override the suite.
 
     Example: paceline bench classic --env CartPole --seeds 2 --steps 50k
     """
@@ -39,9 +68,14 @@ def bench(
 
     options: dict[str, Any] = {"env": env, "seeds": seeds, "steps": steps, "recipe": recipe}
     options |= {"jobs": jobs, "ray": ray, "shard": shard, "out": out, "dry_run": dry_run}
+    options |= {"algo": algo, "score": score}
     options |= {"tensorboard": tensorboard, "wandb_project": wandb_project}
     with stdout_kept_clean(json):
         result = run_suite(suite, **options, **settings)
-    show_result(result, json)
-    if count := len(result.failed):
-        raise PacelineError(f"{count} run{'s' * (count > 1)} failed. The same command tries again.")
+    if json or dry_run:
+        show_result(result, json)
+    else:
+        show_summary(str(result))
+    if result.failed:
+        runs = "1 run" if len(result.failed) == 1 else f"{len(result.failed)} runs"
+        raise PacelineError(f"{runs} failed. The same command tries again.")

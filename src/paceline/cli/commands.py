@@ -1,17 +1,19 @@
-"""The sub-commands as one cyclopts application, which also knows how a shell completes them."""
+"""Assemble the sub-commands into one cyclopts application, and install shell completion."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
 from cyclopts import App, Parameter
 
+from paceline.algorithms.table import all_schemas
 from paceline.base.errors import InputError
-from paceline.base.files import writing
+from paceline.base.files import reporting_write_errors
 from paceline.base.version import __version__
 from paceline.cli import (
     bench,
     compare,
+    convert,
     evaluate,
     export,
     flags,
@@ -22,38 +24,42 @@ from paceline.cli import (
     watch,
 )
 from paceline.cli.helptext import print_panel
-from paceline.cli.output import complain
-from paceline.settings.schema import FIELDS
+from paceline.cli.output import print_to_stderr
+from paceline.settings.schema import Schema
 
-TAKE_SETTINGS = ("train", "bench")
+COMMANDS_WITH_SETTINGS: dict[str, Callable[..., None]] = {
+    "train": train.train,
+    "bench": bench.bench,
+}
 
 
 def install_completion(
     *, shell: Literal["bash", "zsh", "fish", "powershell"] | None = None
 ) -> None:
-    """Have the Tab key complete commands, flags and paths.
+    """Set up Tab completion of commands, flags and paths in your shell.
 
-    This writes a script in your home folder, and has your shell's start-up file load it.
+    This writes a script in your home folder, and makes your shell's start-up file load it.
 
     Example: paceline --install-completion --shell bash
 
     Args:
-        shell: bash, zsh, fish or powershell. Default: the one that you are in.
+        shell: bash, zsh, fish or powershell. Default: the shell that you are using.
     """
     from cyclopts.completion.detect import ShellDetectionError
 
     try:
-        with writing(Path.home()):
-            script = application(with_settings=True).install_completion(shell=shell)
+        with reporting_write_errors(Path.home()):
+            script = application().install_completion(shell=shell)
     except ShellDetectionError:
         raise InputError("Name your shell: --shell bash, zsh, fish or powershell.") from None
-    complain(f"Wrote {script}. Completion works from your next shell on.")
+    print_to_stderr(f"Wrote {script}. Completion works from your next shell on.")
 
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.train,
     "eval": evaluate.evaluate,
     "export": export.export,
+    "convert": convert.convert,
     "profile": profile.profile,
     "report": report.report,
     "compare": compare.compare,
@@ -64,8 +70,14 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 
 
-def application(with_settings: bool) -> App:
-    """The settings' flags would take cyclopts a third of the time that `--help` is allowed."""
+def application(schemas: Sequence[Schema] | None = None, command_name: str | None = None) -> App:
+    """Build the application.
+
+    Args:
+        schemas: Add a flag for each of their settings, and by default for every algorithm's. That
+            is slow enough to notice, so a command passes only those that it needs.
+        command_name: If this names a command, the others are left out, which saves time too.
+    """
     app = App(
         name="paceline",
         help="Reinforcement learning at the pace of your environment.\n\n"
@@ -77,7 +89,9 @@ def application(with_settings: bool) -> App:
         result_action="return_value",
     )
     for number, (name, command) in enumerate(_COMMANDS.items()):
-        if name in TAKE_SETTINGS:
-            command = flags.with_settings(command, FIELDS if with_settings else ())
+        if command_name in _COMMANDS and name != command_name:
+            continue
+        if name in COMMANDS_WITH_SETTINGS:
+            command = flags.with_settings(command, all_schemas() if schemas is None else schemas)
         app.command(command, name=name, sort_key=number)
     return app

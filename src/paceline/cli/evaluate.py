@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from paceline.cli.flags import PathText
-from paceline.cli.output import complain, show, show_json, stdout_kept_clean
+from paceline.cli.output import print_to_stderr, show, show_json, stdout_kept_clean
 
 
 def evaluate(
@@ -15,38 +15,41 @@ def evaluate(
     env: PathText | None = None,
     env_kwargs: str | None = None,
     max_episode_steps: str | None = None,
+    wrappers: str | None = None,
     stochastic: bool = False,
     seed: str = "0",
     video: PathText | None = None,
     json: bool = False,
 ) -> None:
-    """Play whole episodes with a trained policy.
+    """Evaluate a trained policy: play whole episodes and print the mean return.
 
-    Without --env, this imports and runs the environment that the run names.
+    Without --env, this imports and runs the environment that the policy was trained on.
 
     Example: paceline eval runs/cartpole --episodes 100
 
     Args:
         run: A run folder, or a policy file.
-        episodes: How many to play. Default: 10, or 1 with --video.
-        env: Another environment with the same spaces.
-        env_kwargs: Arguments for making the environment, in place of the run's.
-        max_episode_steps: A time limit, in place of the run's.
-        stochastic: Sample actions instead of taking the likeliest.
-        seed: Seeds the environment, and the sampling. Default: 0.
-        video: Film the episodes into this .mp4 or .gif file.
-        json: Print one JSON object.
+        episodes: How many episodes to play. Default: 10, or 1 with --video.
+        env: Evaluate on this environment. It must have the same observation and action spaces.
+        env_kwargs: Keyword arguments for making the environment. Default: those of the run.
+        max_episode_steps: Truncate each episode after this many steps. Default: the run's limit.
+        wrappers: The wrappers to apply, as for train, or none. Default: those of the run.
+        stochastic: Sample the actions instead of taking the most likely one. TD3's and DQN's
+            policies are deterministic, so it changes nothing for them.
+        seed: The seed for the environment and for sampling actions. Default: 0.
+        video: Record the episodes in this .mp4 or .gif file.
+        json: Print the result as one JSON object.
     """
-    from paceline.ppo.agent import PPO
+    from paceline.algorithms.table import load
 
-    given = {"env_kwargs": env_kwargs, "max_episode_steps": max_episode_steps}
+    given = {"env_kwargs": env_kwargs, "max_episode_steps": max_episode_steps, "wrappers": wrappers}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     options |= {"env": env, "stochastic": stochastic, "seed": seed, "video": video}
     options["episodes"] = (10 if video is None else 1) if episodes is None else episodes
     with stdout_kept_clean(json):
-        result = PPO.load(run).evaluate(**options)
+        result = load(run).evaluate(**options)
     if video is not None:
-        complain(f"Wrote {video}")
+        print_to_stderr(f"Wrote {video}")
     if json:
         show_json(dataclasses.asdict(result))
     else:

@@ -1,13 +1,15 @@
 """`paceline export`"""
 
 from paceline.cli.flags import PathText
-from paceline.cli.output import complain
+from paceline.cli.output import print_to_stderr
 
 
 def export(run: PathText, file: PathText, /) -> None:
-    """Write a trained policy as an ONNX model, with its normaliser and action bounds.
+    """Export a trained policy as an ONNX model.
 
-    If the policy has an encoder of your own, this imports and runs it.
+    The model includes the observation normaliser and the bounds of the actions.
+
+    If the policy has a custom encoder, this imports and runs the encoder's code.
 
     Example: paceline export runs/cartpole policy.onnx
 
@@ -15,7 +17,7 @@ def export(run: PathText, file: PathText, /) -> None:
         run: A run folder, or a policy file.
         file: The .onnx file to write.
     """
-    from paceline.ppo.agent import PPO
+    from paceline.algorithms.table import load
 
-    PPO.load(run).export(file)
-    complain(f"Wrote {file}")
+    load(run).export(file)
+    print_to_stderr(f"Wrote {file}")

@@ -1,4 +1,4 @@
-"""Lay out `--help` in two columns. Rich's tables would take a third of the time it is allowed."""
+"""Lay out `--help` in two columns. Rich's tables would do that too, but they are slow."""
 
 import re
 import shutil
@@ -8,14 +8,15 @@ from typing import Any
 
 _INDENT = 28
 _MAX_WIDTH = 110
-_TYPES = re.compile(r"(?<!,) [^ ,]+")
+_TYPE_NAME = re.compile(r"(?<!,) [^ ,]+")
+"""Matches the type that cyclopts prints after a flag, such as the STR in `--steps STR`."""
 
 
 def print_panel(console: Any, options: Any, panel: Any) -> None:
-    """A cyclopts help formatter."""
+    """Print one group of commands or flags. cyclopts calls this as its help formatter."""
     entries = []
     for entry in panel.entries:
-        label = _TYPES.sub(" VALUE", ", ".join(entry.display_labels_with_metavar))
+        label = _TYPE_NAME.sub(" VALUE", ", ".join(entry.display_labels_with_metavar))
         text = getattr(entry.description, "primary_renderable", entry.description)
         entries.append((label, str(text or "")))
     if entries:
@@ -23,10 +24,11 @@ def print_panel(console: Any, options: Any, panel: Any) -> None:
 
 
 def panel_text(title: str, entries: Iterable[tuple[str, str]]) -> str:
+    """Lay out pairs of a label and a description. A long label gets a line of its own."""
     lines = [f"{title}:"]
     width = max(_INDENT + 20, min(shutil.get_terminal_size().columns, _MAX_WIDTH))
     for label, text in entries:
-        wrapped = textwrap.wrap(text, width - _INDENT) or [""]
+        wrapped = textwrap.wrap(text, width - _INDENT, break_on_hyphens=False) or [""]
         if len(label) > _INDENT - 4:
             wrapped.insert(0, "")
         lines += [

@@ -1,97 +1,161 @@
 """`paceline train`"""
 
 import contextlib
+import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from paceline.algorithms.table import ALGORITHMS, agent_type, schema_of
 from paceline.base.errors import InputError, NonFiniteError, PacelineError
 from paceline.base.text import printable
-from paceline.cli.flags import PathText, RecipeText, TensorBoard, WandbProject, option
-from paceline.cli.output import show, show_json, stdout_kept_clean
-from paceline.settings.recipes import RECIPES
+from paceline.cli.flags import AlgoText, PathText, TensorBoard, WandbProject, option
+from paceline.cli.output import show_json, show_summary, stdout_kept_clean
 from paceline.settings.values import count, optional, parse
+
+if TYPE_CHECKING:
+    from paceline.settings.config import Config
 
 
 def train(
     env: Annotated[
         PathText | None,
-        option("An id, module:id, file.py:function, ALE/Pong-v5 or dm_control/cheetah-run."),
+        option(
+            "The environment: a Gymnasium id, module:id or file.py:function. Atari and DeepMind "
+            "Control ids look like ALE/Pong-v5 and dm_control/cheetah-run."
+        ),
     ] = None,
     /,
     *,
-    steps: Annotated[str | None, option("The total, such as 500k or 2e6. Default: 200k.")] = None,
+    algo: Annotated[
+        AlgoText | None,
+        option(
+            f"The algorithm: {', '.join(ALGORITHMS)}. Default: that of the config file or of the "
+            "resumed run, or else ppo."
+        ),
+    ] = None,
+    steps: Annotated[
+        str | None, option("Total environment steps, such as 500k or 2e6. Default: 200k.")
+    ] = None,
     out: Annotated[
         PathText | None, option("The run folder. Default: a new one under runs/.")
     ] = None,
-    resume: Annotated[bool, option("Go on with the run in --out, or start it.")] = False,
-    recipe: Annotated[RecipeText | None, option(f"One of {', '.join(RECIPES)}.")] = None,
+    resume: Annotated[
+        bool, option("Continue the run in --out, or start it if there is none.")
+    ] = False,
+    recipe: Annotated[str | None, option("A preset of settings, from the list at the end.")] = None,
     config: Annotated[
         PathText | None,
-        option("A YAML file of settings, a run's config.yaml, or an ML-Agents file."),
+        option(
+            "A YAML file of settings, a run's config.yaml, a file of RL Zoo's such as ppo.yml, "
+            "or an ML-Agents trainer config."
+        ),
     ] = None,
-    behavior: Annotated[str | None, option("Which behaviour of an ML-Agents file.")] = None,
-    ray: Annotated[str | None, option("Place the workers on this Ray cluster, or local.")] = None,
+    behavior: Annotated[
+        str | None, option("Which behavior to use from an ML-Agents trainer config.")
+    ] = None,
+    ray: Annotated[
+        str | None,
+        option("Run the workers on the Ray cluster at this address. Give local to start one here."),
+    ] = None,
     tensorboard: TensorBoard = False,
     wandb_project: WandbProject = None,
     json: Annotated[bool, option("Print the final report as one JSON object.")] = False,
     **settings: Any,
 ) -> None:
-    """Train PPO on an environment, and show where the time went.
+    """Train an agent on an environment, and show where the time went.
 
-    Flags override the config file, which overrides the recipe. The defaults shown are SB3's.
+    Flags override the config file, which overrides the recipe. Settings have SB3's names.
 
     Example: paceline train CartPole-v1 --steps 200k --out runs/cartpole
     """
     from paceline.base.paths import as_path
-    from paceline.ppo.agent import PPO
-    from paceline.ppo.learning import require_nothing_to_lose
-    from paceline.ppo.mirrors import Mirrors
-    from paceline.ppo.session import Session, stored_name
-    from paceline.report import report
     from paceline.runs.folder import RunFolder
+    from paceline.runs.locks import FolderLostError
     from paceline.settings.request import Request
+    from paceline.training.agent import agent_with_session, algorithm_of
+    from paceline.training.output.loggers import LoggerOptions
+    from paceline.training.run import require_nothing_to_lose
+    from paceline.training.session import Session, stored_name
 
     total = parse("steps", optional(count()), steps)
-    file = None if config is None else as_path(config, "config")
-    request = Request.of(env, recipe, file, settings, behavior, ray)
-    mirrors = Mirrors.of(tensorboard, wandb_project)
     folder = None if out is None else RunFolder(as_path(out, "out"))
+    saved = folder.saved_config(schema_of) if folder is not None and resume else None
+    path = None if config is None else as_path(config, "config")
+    file = _read_config(path, behavior, algo, env, saved)
+    request = Request.with_config(file, env, recipe, settings, ray)
+    agent_class = agent_type(file.schema.algorithm)
+    algorithm = algorithm_of(agent_class)
+    loggers = LoggerOptions.of(tensorboard, wandb_project)
     if folder is None:
         if resume:
             raise InputError("--resume needs --out, as in: paceline train --out RUN --resume")
     elif not resume:
-        require_nothing_to_lose(folder)
-    elif saved := folder.saved_config():  # Known now, its settings open the environments only once.
+        require_nothing_to_lose(folder, algorithm)
+    elif saved is not None:
+        # The saved settings are read first, so that the environments are made only once.
         request = request.resuming(saved, stored_name(request))
     elif request.env is None:
         raise InputError(
             f"There is no run in {folder.path} to resume. Name an environment to start one."
         )
 
-    here = Path.cwd()  # Making the environment may change it.
-    with stdout_kept_clean(json), PPO._over(session := Session(request)) as agent:
-        with contextlib.chdir(here):
-            folder = folder or RunFolder.create_under(Path("runs"), session.setup.source.label)
+    here = Path.cwd()  # Making the environment may change the working directory.
+    with stdout_kept_clean(json), contextlib.closing(Session(algorithm, request)) as session:
+        agent = agent_with_session(agent_class, session)
+        if folder is None:
+            with contextlib.chdir(here):
+                folder = RunFolder.create_under(Path("runs"), session.source.label)
         try:
             with _exit_as_error():
-                agent.learn(total, out=folder.home, resume=resume, **mirrors._asdict())
+                agent.learn(total, out=folder.home, resume=resume, **loggers._asdict())
+        except FolderLostError:  # There is no folder to resume from, or to remove.
+            raise
         except BaseException as error:
-            if session.journal is not None and session.journal.saved_steps:
-                again = [*([str(env)] if env else []), *["--tensorboard"] * tensorboard]
-                given = {"--ray": ray, "--wandb-project": wandb_project}
-                again += [f"{flag}={value}" for flag, value in given.items() if value]
-                steps_kept = session.journal.saved_steps
-                error.add_note(_how_to_resume(again, folder.path, steps_kept, error))
+            saved_steps = 0 if session.run_writer is None else session.run_writer.saved_steps
+            if saved_steps:
+                arguments = _arguments_to_repeat(env, tensorboard, ray, wandb_project)
+                error.add_note(_how_to_resume(arguments, folder.path, saved_steps, error))
             elif out is None:
                 folder.remove_if_unused()
             raise
+    from paceline.report import report  # It is imported last, so that training starts sooner.
+    from paceline.report.timing_report import Report, without_findings
+
     result = report(folder.home)
     if json:
         show_json({"out": str(folder.path), **result.to_dict()})
     else:
-        show(f"\n{result}\n\nSaved in {printable(str(folder.path))}")
+        if os.environ.get("PACELINE_PROFILE"):  # The profiler will give fuller findings.
+            assert isinstance(result, Report)
+            result = without_findings(result)
+        show_summary(f"\n{result}\n\nSaved in {printable(str(folder.path))}")
+
+
+def _read_config(
+    path: Path | None,
+    behavior: str | None,
+    algo: str | None,
+    env: PathText | None,
+    saved: "Config | None",
+) -> "Config":
+    """Read `--config` for the algorithm to train: the flag's, the file's, or the resumed run's."""
+    from paceline.settings.config import read_optional_config
+
+    flagged = None if algo is None else schema_of(algo).algorithm
+    resumed = None if saved is None else saved.schema.algorithm
+    if env is None and saved is not None:
+        env = saved.env
+    file = read_optional_config(
+        path, lambda named: schema_of(flagged or named or resumed), behavior, env
+    )
+    if resumed not in (None, file.schema.algorithm):
+        raise InputError(
+            f"Cannot resume the run: algo was {resumed} and is now {file.schema.algorithm}. "
+            f"Leave {'--algo' if flagged else '--config'} out, or choose another folder."
+        )
+    return file
 
 
 @contextlib.contextmanager
@@ -102,6 +166,20 @@ def _exit_as_error() -> Iterator[None]:
         raise PacelineError(
             f"Training stopped: the environment called sys.exit({exit_.code!r})."
         ) from None
+
+
+def _arguments_to_repeat(
+    env: PathText | None, tensorboard: bool, ray: str | None, wandb_project: str | None
+) -> list[str]:
+    """The arguments that resuming needs again, because the run's config may not hold them."""
+    arguments = [str(env)] if env else []
+    if tensorboard:
+        arguments.append("--tensorboard")
+    if ray:
+        arguments.append(f"--ray={ray}")
+    if wandb_project:
+        arguments.append(f"--wandb-project={wandb_project}")
+    return arguments
 
 
 def _how_to_resume(arguments: list[str], out: Path, steps: int, error: BaseException) -> str:

@@ -11,10 +11,10 @@ def watch(folder: PathText = ".", /, *, port: str | None = None, host: str = "12
     Example: paceline watch runs
 
     Args:
-        folder: Where to look for them, also for those that start later. Default: this folder.
-        port: Default: 7223, or the next that is free. 0 takes any.
-        host: The address to listen on, such as 0.0.0.0 in a container. With any but 127.0.0.1,
-            the token in the printed address is required.
+        folder: The folder to search, also for runs that start later. Default: the current folder.
+        port: The port to listen on. 0 picks any free port. Default: 7223, or the next free one.
+        host: The address to listen on, such as 0.0.0.0 in a container. With any address but the
+            default, 127.0.0.1, a browser needs the token in the printed URL.
     """
     from paceline.viewer.serving import watch as serve
 

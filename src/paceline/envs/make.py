@@ -1,21 +1,29 @@
 """Make an environment from whatever the user has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from paceline.base.errors import InputError, brief
+from paceline.base.errors import InputError, short_repr
 from paceline.envs import names
 from paceline.envs.adapters import dm_control
-from paceline.envs.adapters.atari import AtariGame, AtariGames, Protocol, protocol_of, spec_of
-from paceline.envs.dialects import AnyEnv, adapt, is_environment
-from paceline.envs.wrappers import wrap
+from paceline.envs.adapters.atari import AtariGame, AtariGames, AtariProtocol, protocol_of, spec_of
+from paceline.envs.adapters.detection import AnyEnv, adapt, is_environment
+from paceline.envs.named_wrappers import is_among, maker_of, wrap, wrappers_around
+from paceline.envs.stepping.wrappers import (
+    vector_with_keys,
+    with_frames,
+    with_keys,
+    with_time_limit,
+)
 from paceline.settings import references
-from paceline.settings.recipes import atari_game
-from paceline.settings.request import Request
-from paceline.settings.schema import Settings, holds_not_repeatable, parse_settings
+from paceline.settings.common import Settings
+from paceline.settings.fields import holds_not_repeatable, parse_fields
+from paceline.settings.recipes import atari_game, frame_defaults
+from paceline.settings.wrappers import Wrapper
 
 
 def make(
@@ -43,35 +51,59 @@ def make(
     """
     options = (env_kwargs, max_episode_steps, frame_skip, frame_stack)
     if is_environment(env) and not more_kwargs and all(each is None for each in options):
-        return EnvSource(env).open(0)  # A short `rollout` would feel the reading of the settings.
+        # Parsing the settings would take a noticeable share of a short `rollout`.
+        return EnvSource(env).open(0)
     given: dict[str, Any] = {"env_kwargs": env_kwargs, "max_episode_steps": max_episode_steps}
     frames = {"frame_skip": frame_skip, "frame_stack": frame_stack}
     given |= {name: value for name, value in frames.items() if value is not None}
     if atari_game(env):
-        given |= {name: more_kwargs.pop(name) for name in Protocol._fields if name in more_kwargs}
-    settings = Request(env, None, None, parse_settings(given)).settings()
+        for name in AtariProtocol._fields:
+            if name in more_kwargs:
+                given[name] = more_kwargs.pop(name)
+    settings = Settings(**parse_fields(Settings, frame_defaults(env) | given))
     settings.env_kwargs.update(more_kwargs)
     return EnvSource.of(env, settings).open(0)
 
 
 @dataclass(frozen=True, eq=False)
 class EnvSource:
-    """How to make each copy of an environment. Workers receive one."""
+    """Everything that is needed to make copies of an environment, here or in a worker."""
 
     env: Any
+    """A name, a function that makes an environment, or an instance, as `make` takes it."""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     max_episode_steps: int | None = None
     frame_skip: int = 1
     frame_stack: int = 1
-    atari: Protocol | None = None
+    atari: AtariProtocol | None = None
     threads: int | None = None
-    """For Atari's emulators. None is one for each core."""
+    """The number of threads for Atari's emulators. None gives one for each core."""
+    wrappers: tuple[Wrapper, ...] = ()
+    obs_keys: Sequence[str] = ()
+    grids_are_images: bool = False
+    vector_size: int | None = None
+    """If it is set, the id's registered vector environment is made, with this many in it."""
 
     @classmethod
     def of(cls, env: Any, settings: Settings) -> "EnvSource":
         wrapping = (settings.max_episode_steps, settings.frame_skip, settings.frame_stack)
         threads = 1 if settings.n_workers else settings.threads
-        return cls(env, settings.env_kwargs, *wrapping, protocol_of(env, settings), threads)
+        atari = protocol_of(env, settings)
+        if atari is not None and (settings.wrappers or settings.obs_keys):
+            raise InputError(
+                "An Atari game runs in ale-py's own vector, which takes no wrappers or obs_keys. "
+                "Use the Atari settings, or pass a function that makes and wraps the game."
+            )
+        return cls(
+            env,
+            settings.env_kwargs,
+            *wrapping,
+            atari,
+            threads,
+            settings.wrappers,
+            settings.obs_keys,
+            settings.grids_are_images,
+        )
 
     @property
     def is_atari(self) -> bool:
@@ -84,28 +116,31 @@ class EnvSource:
 
     @property
     def label(self) -> str:
-        """What messages call the environment."""
+        """The short name by which messages call the environment."""
         if isinstance(self.env, str):
             return references.label(self.env)
         if self.is_instance:
-            core = getattr(self.env, "unwrapped", self.env)
-            return getattr(getattr(core, "spec", None), "id", None) or type(core).__name__
+            unwrapped = getattr(self.env, "unwrapped", self.env)
+            return getattr(getattr(unwrapped, "spec", None), "id", None) or type(unwrapped).__name__
         return str(getattr(self.env, "__name__", type(self.env).__name__))
 
     @property
     def stored_name(self) -> str:
-        """What files call it: a name that makes it again, or the mark that there is none."""
+        """The name that files store: one that makes the environment again, or says none can."""
         if isinstance(self.env, str):
-            return references.portable(self.env)
+            return references.with_absolute_path(self.env)
         if self.is_instance:
             return references.not_repeatable(self.label)
-        return references.name_of(self.env)
+        return references.reference_to(self.env)
 
     def check(self) -> Any:
-        """Import what a name stands for, and refuse an unknown one, without making anything.
+        """Import what the environment's name stands for, and refuse an unknown name.
 
-        Returns the class or the function that makes the environment, unless that is paceline's.
+        No environment is made. Returns the class or the function that makes it, or None if `env`
+        is not a name, or is an Atari game or a dm_control task.
         """
+        for wrapper in self.wrappers:
+            maker_of(wrapper)
         if atari_game(self.env):
             spec_of(self.env)
         elif isinstance(self.env, str) and dm_control.is_task(self.env):
@@ -115,20 +150,32 @@ class EnvSource:
             return names.creator_of(maker) if isinstance(maker, EnvSpec) else maker
         return None
 
-    def open(self, index: int, *, is_ours: bool = False) -> AnyEnv:
-        """Make copy number `index`. `is_ours`: only paceline will step it."""
+    def open(self, index: int, *, skip_order_check: bool = False) -> AnyEnv:
+        """Make copy number `index`, with its adapter and its wrappers.
+
+        `skip_order_check` saves a wrapper, for a caller that always resets before it steps.
+        """
+        return self.adapted(*self.make_unadapted(index, skip_order_check=skip_order_check))
+
+    def make_unadapted(self, index: int, *, skip_order_check: bool) -> tuple[Any, int | None]:
+        """Return what the environment's maker gives, and the time limit that it still needs."""
         if self.is_atari:
             assert self.atari is not None
-            return AtariGame(self.env, self.atari, self.env_kwargs)
+            return AtariGame(self.env, self.atari, self.env_kwargs), None
         if holds_not_repeatable(self.env_kwargs):
             raise InputError(f"env_kwargs could not be stored: {self.env_kwargs}. Pass it again.")
         maker = names.look_up(self.env) if isinstance(self.env, str) else self.env
         time_limit = self.max_episode_steps
-        if isinstance(maker, EnvSpec):
-            made = names.make_registered(maker, _own(self.env_kwargs), time_limit, is_ours)
+        if self.vector_size is not None:
+            kwargs = _copy_containers(self.env_kwargs)
+            made = names.make_registered_vector(maker, kwargs, time_limit, self.vector_size)
             time_limit = None
+        elif isinstance(maker, EnvSpec):
+            kwargs = _copy_containers(self.env_kwargs)
+            made = names.make_registered(maker, kwargs, time_limit, skip_order_check)
+            time_limit = None  # `gym.make` has applied it.
         elif callable(maker) and not self.is_instance:
-            made = self._call(maker, index)
+            made = self._call_maker(maker, index)
         elif self.env_kwargs and self.is_instance:
             raise InputError(
                 "env_kwargs are for making an environment, but env is already made. "
@@ -136,37 +183,59 @@ class EnvSource:
             )
         else:
             made = maker
+        return made, time_limit
+
+    def adapted(self, made: Any, time_limit: int | None) -> AnyEnv:
+        """Give the result of `make_unadapted` its adapter and its wrappers."""
+        if self.is_atari:
+            return cast(AtariGame, made)
         env = adapt(made)
         if not isinstance(env, VectorEnv):
-            return wrap(env, time_limit, self.frame_skip, self.frame_stack)
-        if (time_limit, self.frame_skip, self.frame_stack) != (None, 1, 1):
+            env = with_time_limit(env, time_limit)
+            applied = wrappers_around(env)
+            for wrapper in self.wrappers:
+                maker = maker_of(wrapper)
+                if not is_among(maker, wrapper.kwargs, applied):
+                    env = wrap(env, maker, _copy_containers(wrapper.kwargs))
+            return with_frames(with_keys(env, self.obs_keys), self.frame_skip, self.frame_stack)
+        if self.wrappers or (time_limit, self.frame_skip, self.frame_stack) != (None, 1, 1):
             if not self.is_instance:
                 env.close()
+            advice = "Pass a function that makes one, and n_envs."
             raise InputError(
-                "max_episode_steps, frame_skip and frame_stack wrap single environments, but env "
-                "is a vector of them. Pass a function that makes one, and n_envs."
+                "wrappers, max_episode_steps, frame_skip and frame_stack wrap single environments, "
+                "but env is a vector of them. "
+                + (advice if self.vector_size is None else "Leave vectorized out.")
             )
-        return env
+        return vector_with_keys(env, self.obs_keys)
 
     def open_atari(self, n_envs: int) -> AtariGames:
         """Make `n_envs` copies of a game, as one vector environment."""
         assert self.atari is not None
         return AtariGames(self.env, n_envs, self.atari, self.env_kwargs, self.threads)
 
-    def _call(self, function: Any, index: int) -> Any:
-        kwargs = _own(self.env_kwargs)
+    def _call_maker(self, function: Any, index: int) -> Any:
+        """Call the function that makes the environment, with `env_index` if it declares that."""
+        kwargs = _copy_containers(self.env_kwargs)
         signature = names.signature_of(function)
         if signature is not None and "env_index" in signature.parameters:
             kwargs["env_index"] = index
         names.check_arguments(function, kwargs, self.label)
         made = function(**kwargs)
         if not is_environment(made):
-            raise InputError(f"{self.label} returned {brief(made)}, which is not an environment.")
+            raise InputError(
+                f"{self.label} returned {short_repr(made)}, which is not an environment."
+            )
         return made
 
 
-def _own(value: Any) -> Any:
-    """Copy lists and dicts, so that no environment changes another's, or the recorded settings."""
+def _copy_containers(value: Any) -> Any:
+    """Copy the dicts, lists and tuples in `value`, but not the other objects in them.
+
+    An environment that changes its arguments then affects neither its siblings nor the settings.
+    """
     if type(value) is dict:
-        return {key: _own(each) for key, each in value.items()}
-    return type(value)(map(_own, value)) if type(value) in (list, tuple) else value
+        return {key: _copy_containers(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_copy_containers, value))
+    return value

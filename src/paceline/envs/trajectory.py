@@ -1,4 +1,4 @@
-"""What `rollout` returns."""
+"""The arrays that `rollout` returns, and their conversion to a TensorDict."""
 
 import importlib
 import importlib.util
@@ -13,10 +13,11 @@ from paceline.base.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """Arrays with a row for each step, and for a vector environment a second axis for its copies.
+    """The steps of a rollout, as arrays with a row for each step.
 
-    Observations and actions keep their space's types; a Dict or Tuple gives a dict or tuple of
-    arrays. Times are in seconds.
+    For a vector environment, each array has a second axis for the environments. Observations and
+    actions keep their space's types; a Dict or Tuple gives a dict or tuple of arrays. Times are in
+    seconds.
     """
 
     observations: Any
@@ -25,13 +26,16 @@ class Trajectory:
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
     next_observations: Any
-    """What the step returned: at an episode's end its last observation, not the next's first."""
+    """The observation after each step. At the end of an episode, that is its final observation."""
     valid: NDArray[np.bool_]
-    """False for the transition that next-step autoreset makes up after each episode."""
+    """False for a step in which next-step autoreset only reset, and ignored the action."""
     time_step: NDArray[np.float64]
     time_policy: NDArray[np.float64]
     time_reset: NDArray[np.float64]
-    """The reset that gave this row's observation: 0 if there was none, NaN if it was hidden."""
+    """The time of the reset that gave this row's observation, or 0 if there was none.
+
+    It is NaN for a reset inside a vector environment's `step`, which cannot be timed.
+    """
 
     @property
     def dones(self) -> NDArray[np.bool_]:
@@ -41,27 +45,29 @@ class Trajectory:
         return len(self.rewards)
 
     def to_tensordict(self) -> Any:
-        """The layout of TorchRL's `env.rollout` with its `Timer`. Needs `tensordict`.
+        """Return a TensorDict with the layout of TorchRL's `env.rollout` and its `Timer`.
 
         The root holds what the policy saw and did, and `"next"` what the step returned. The batch
         size is [steps], or [n_envs, steps] for a vector environment, which also gets `"valid"`.
+        This needs the `tensordict` package.
         """
         if importlib.util.find_spec("tensordict") is None:
             raise InputError("to_tensordict needs TensorDict: pip install tensordict")
-        no_flag = np.zeros((*self.rewards.shape, 1), bool)
+        all_false = np.zeros((*self.rewards.shape, 1), bool)
         after_reset = self.time_reset != 0
         times = {"time_step": self.time_step, "time_policy": self.time_policy}
         root = {
-            **_at_top_level(self._widened(self.observations)),
-            "action": self._widened(self.actions),
-            **dict.fromkeys(("done", "terminated", "truncated"), no_flag),
+            **_observation_entries(self._with_scalar_axes(self.observations)),
+            "action": self._with_scalar_axes(self.actions),
+            **dict.fromkeys(("done", "terminated", "truncated"), all_false),
+            # In TorchRL, the root holds the times of the step before.
             **{
                 name: np.where(after_reset, 0, np.roll(each, 1, axis=0)).astype(np.float32)
                 for name, each in times.items()
             },
             "time_reset": self.time_reset.astype(np.float32),
             "next": {
-                **_at_top_level(self._widened(self.next_observations)),
+                **_observation_entries(self._with_scalar_axes(self.next_observations)),
                 "reward": self.rewards[..., None].astype(np.float32),
                 "done": self.dones[..., None],
                 "terminated": self.terminated[..., None],
@@ -70,31 +76,34 @@ class Trajectory:
                 "time_reset": np.zeros(self.rewards.shape, np.float32),
             },
         }
-        if self.rewards.ndim == 2:
+        is_vector = self.rewards.ndim == 2
+        if is_vector:
             root["valid"] = self.valid[..., None]
-        data = importlib.import_module("tensordict").TensorDict(_nested(root), self.rewards.shape)
-        return (data.permute(1, 0).contiguous() if self.rewards.ndim == 2 else data).refine_names(
-            ..., "time"
-        )
+        tensordict = importlib.import_module("tensordict")
+        data = tensordict.TensorDict(_copy_with_text_keys(root), self.rewards.shape)
+        if is_vector:
+            data = data.permute(1, 0).contiguous()
+        return data.refine_names(..., "time")
 
-    def _widened(self, value: Any) -> Any:
-        """TorchRL gives a scalar Box the shape [1]."""
+    def _with_scalar_axes(self, value: Any) -> Any:
+        """Add a last axis to the values of each scalar Box, to which TorchRL gives shape [1]."""
         if isinstance(value, dict):
-            return {key: self._widened(each) for key, each in value.items()}
+            return {key: self._with_scalar_axes(each) for key, each in value.items()}
         if isinstance(value, tuple):
-            return tuple(map(self._widened, value))
+            return tuple(map(self._with_scalar_axes, value))
         is_scalar_box = value.dtype.kind == "f" and value.ndim == self.rewards.ndim
         return value[..., None] if is_scalar_box else value
 
 
-def _at_top_level(observations: Any) -> dict[Any, Any]:
+def _observation_entries(observations: Any) -> dict[Any, Any]:
+    """TorchRL puts the keys of a Dict observation directly beside "action" and "reward"."""
     return observations if isinstance(observations, dict) else {"observation": observations}
 
 
-def _nested(value: Any) -> Any:
-    """Copies under text keys, which are all that TensorDict takes."""
+def _copy_with_text_keys(value: Any) -> Any:
+    """Copy nested arrays into dicts whose keys are text, since TensorDict takes no others."""
     if isinstance(value, tuple):
         value = dict(enumerate(value))
     if isinstance(value, dict):
-        return {str(key): _nested(each) for key, each in value.items()}
+        return {str(key): _copy_with_text_keys(each) for key, each in value.items()}
     return value.copy()

@@ -1,11 +1,12 @@
-"""Run every rule, and keep what costs enough."""
+"""Run every rule, and keep the findings that cost enough to matter."""
 
-from paceline.findings import environments, machine, networks, program, trends, workers
-from paceline.findings.view import View
+from paceline.findings import environments, lines, machine, networks, program, trends, workers
+from paceline.findings.queueing import without_queueing
+from paceline.findings.view import AccountView
 from paceline.timing.account import Account
-from paceline.timing.evidence import Finding
+from paceline.timing.data.evidence import Finding
 
-_RULES = (
+_RULES_ABOUT_CODE = (
     networks.framework_overhead,
     networks.float64,
     networks.distribution_checks,
@@ -13,28 +14,45 @@ _RULES = (
     environments.slow_reset,
     environments.wrapper_overhead,
     environments.render_in_loop,
+    lines.pandas_in_step,
+    lines.numpy_on_scalars,
+    lines.allocation_churn,
+    program.logging,
+)
+"""These read the account without its time queued for a core, which must not hide or cause them."""
+_OTHER_RULES = (
     workers.stragglers,
     workers.worker_overhead,
     machine.thread_oversubscription,
     machine.cpu_contention,
     machine.background_thread,
-    program.logging,
     program.gc_pauses,
     trends.slowing_down,
     trends.memory_growth,
 )
-_LEAST_SHARE, _SHORTEST_S = 0.05, 0.25
+_MIN_RUN_S = 0.25
+_MIN_SHARE = 0.05
+"""A finding that costs less than this share of the run is dropped, so no rule has to check that."""
 
 
 def diagnose(account: Account) -> list[Finding]:
-    """The findings, costliest first. Their costs may overlap."""
-    if not account.steps or account.working_s < _SHORTEST_S:
+    """Return the account's findings, costliest first. Two of them may count the same seconds."""
+    if not account.steps or account.working_s < _MIN_RUN_S:
         return []
-    view = View(account)
-    findings = [finding for rule in _RULES if (finding := rule(view))]
-    for finding in findings:
-        if finding.cost_s is not None:
-            finding.cost_s = min(max(finding.cost_s, 0.0), account.working_s)
-            finding.share = finding.cost_s / account.working_s
-    kept = [each for each in findings if each.share is None or each.share >= _LEAST_SHARE]
-    return sorted(kept, key=lambda each: -(each.share or 0))
+    findings = []
+    for rules, view in (
+        (_RULES_ABOUT_CODE, AccountView(without_queueing(account))),
+        (_OTHER_RULES, AccountView(account)),
+    ):
+        for rule in rules if view.working_s > 0 else ():
+            finding = rule(view)
+            if finding is None:
+                continue
+            if finding.cost_s is not None:
+                # Less work also means less queueing, so the share holds for the whole wall time.
+                cost_s = finding.cost_s * (account.working_s / view.working_s)
+                finding.cost_s = min(max(cost_s, 0.0), account.working_s)
+                finding.share = finding.cost_s / account.working_s
+            if finding.share is None or finding.share >= _MIN_SHARE:
+                findings.append(finding)
+    return sorted(findings, key=lambda finding: -(finding.share or 0))

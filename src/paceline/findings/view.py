@@ -1,89 +1,140 @@
-"""An account in the terms that the rules use."""
+"""The questions that several rules ask of an account."""
 
 import shlex
 import statistics
 from collections.abc import Callable, Iterable
 
 from paceline.timing.account import Account, Lane
-from paceline.timing.evidence import Cost, Phase, Process
-from paceline.timing.hotspots import costliest_stacks
+from paceline.timing.data.evidence import Cost, Phase, Process
+from paceline.timing.data.hotspots import charged_lines
 
-Pick = Callable[[Cost], bool]
+CostFilter = Callable[[Cost], bool]
+
+# The first of these that the program has imported counts. TorchRL comes before SB3 because it
+# imports SB3 whenever that is installed, and CleanRL because it borrows SB3's buffers.
+_LIBRARIES = ("paceline", "cleanrl", "torchrl", "stable_baselines3", "pettingzoo")
+_AGENTS = ("PPO", "SAC", "TD3", "DQN")
+_SECOND_LINE_SHARE = 0.2
+"""A finding also names its second costliest line if that has this share of the samples."""
 
 
-class View:
+class AccountView:
+    """An account whose lanes are sorted by their role."""
+
     def __init__(self, account: Account) -> None:
-        self.account, self.steps, self.working_s = account, account.steps, account.working_s
-        self.main, *others = account.lanes
-        self.workers = [lane for lane in others if lane.count("env_step")]
-        self.lock_step = [lane for lane in self.workers if lane.is_lock_step]
-        is_relay = bool(self.lock_step) or not self.main.count("env_step")
-        self.simulating = self.workers if is_relay and self.workers else [self.main]
-        """The lanes in which the simulators run, side by side."""
-        self.process = account.processes[0] if account.processes else Process("main")
-        self.is_sampled = any(lane.costs for lane in account.lanes)
+        self.account = account
+        self.steps = account.steps
+        self.working_s = account.working_s
+        self.has_samples = any(lane.costs for lane in account.lanes)
+        self.main_process = account.processes[0] if account.processes else Process("main")
+        self.main_lane = account.lanes[0]
+        self.workers = [lane for lane in account.lanes[1:] if lane.count("env_step")]
+        """The lanes that step an environment, other than the main lane."""
+        self.lock_step_workers = [lane for lane in self.workers if lane.is_lock_step]
+        # With lock-step workers, the main lane's `step` only sends and receives messages.
+        main_lane_simulates = self.main_lane.count("env_step") and not self.lock_step_workers
+        self.simulator_lanes = (
+            [self.main_lane] if main_lane_simulates or not self.workers else self.workers
+        )
+        """The lanes in which the simulators run, in parallel."""
 
     @property
     def library(self) -> str | None:
-        """The one in whose terms a fix is given."""
-        used = {name for process in self.account.processes for name in process.libraries}
-        used |= set() if self.is_sampled else {"paceline"}
-        names = ("paceline", "torchrl", "stable_baselines3")  # TorchRL imports SB3 if it can.
-        return next((name for name in names if name in used), None)
+        """The RL library for which the code of a fix is written."""
+        if not self.has_samples:  # Only paceline's own training keeps an account without samples.
+            return "paceline"
+        if self.account.ceiling_steps_per_s:  # There was no program, only an environment.
+            return "pettingzoo" if self.uses("pettingzoo") else "paceline"
+        return next(filter(self.uses, _LIBRARIES), None)
 
-    def has_started(self, process: str) -> bool:
-        """The figures of a process that has neither stepped nor learned include its set-up."""
+    def uses(self, library: str) -> bool:
+        return any(library in process.libraries for process in self.account.processes)
+
+    @property
+    def agent(self) -> str:
+        """The class of paceline's that trains the program's algorithm. Without one, it is PPO."""
+        training = self.account.training
+        name = "" if training is None else training.algo.upper()
+        return name if name in _AGENTS else "PPO"
+
+    def is_past_setup(self, process: str) -> bool:
+        """Whether a process has stepped or learned. If not, its measurements include its set-up."""
         lanes = (lane for lane in self.account.lanes if lane.process == process)
-        return any(lane.count("env_step") + lane.count("update") for lane in lanes)
+        return any(lane.count("env_step") or lane.count("update") for lane in lanes)
 
-    def in_simulators(self, seconds: Callable[[Lane], float]) -> float:
-        """What the run loses to something that each simulating lane spends time on."""
-        return statistics.fmean(map(seconds, self.simulating))
+    def mean_over_simulators(self, seconds: Callable[[Lane], float]) -> float:
+        """The mean of `seconds` over the simulator lanes.
 
-    def across(self, seconds: Callable[[Lane], float]) -> float:
-        """The same, for something that may be in the main lane too."""
-        return seconds(self.main) + statistics.fmean([*map(seconds, self.workers)] or [0])
+        Those lanes run in parallel, so the mean is what the run loses in wall time.
+        """
+        return statistics.fmean(map(seconds, self.simulator_lanes))
 
-    def sampled_s(self, pick: Pick) -> float:
-        return self.across(lambda lane: sampled_s(lane, pick))
+    def main_plus_mean_worker(self, seconds: Callable[[Lane], float]) -> float:
+        """The `seconds` of the main lane, plus their mean over the workers."""
+        workers_s = statistics.fmean(map(seconds, self.workers)) if self.workers else 0.0
+        return seconds(self.main_lane) + workers_s
 
-    def where(self, pick: Pick, lanes: Iterable[Lane] | None = None) -> str | None:
-        """The costliest code among the picked samples."""
-        lanes = (self.main, *self.workers) if lanes is None else lanes
-        stacks = costliest_stacks(cost for lane in lanes for cost in _costs(lane, pick))
-        total_s = sum(seconds for _, seconds in stacks)
-        shown = [text for text, seconds in stacks[1:2] if seconds >= 0.2 * total_s]
-        return "; ".join([stacks[0][0], *shown]) if stacks else None
+    def sampled_s(self, matches: CostFilter) -> float:
+        """The wall time of the samples that match, in the main lane and in an average worker."""
+        return self.main_plus_mean_worker(lambda lane: sampled_s(lane, matches))
 
-    def race(self, *, before: str = "", python_flag: str = "", after: str = "") -> str | None:
-        """The command that races the program against itself with one change."""
+    def where(self, matches: CostFilter, lanes: Iterable[Lane] | None = None) -> str | None:
+        """Describe the costliest code among the samples that match."""
+        if lanes is None:
+            lanes = (self.main_lane, *self.workers)
+        lines = charged_lines(cost for lane in lanes for cost in _matching_costs(lane, matches))
+        if not lines:
+            return None
+        total_s = sum(line.seconds for line in lines)
+        shows_second = len(lines) > 1 and lines[1].seconds >= _SECOND_LINE_SHARE * total_s
+        return "; ".join(line.with_callers() for line in lines[: 2 if shows_second else 1])
+
+    def race_command(
+        self, *, variable: str = "", python_flag: str = "", flags: str = ""
+    ) -> str | None:
+        """The `paceline race` command that compares the program with a changed copy of itself.
+
+        Args:
+            variable: An environment variable for the copy, as `NAME=VALUE`.
+            python_flag: A flag for the copy's interpreter.
+            flags: Flags to append to the copy's arguments.
+        """
         command = self.account.command
         if not command or (python_flag and command[0] != "python"):
             return None
-        parts = (before, command[0], python_flag, shlex.join(command[1:]), after)
-        return shlex.join(["paceline", "race", shlex.join(command), " ".join(filter(None, parts))])
+        parts = (variable, command[0], python_flag, shlex.join(command[1:]), flags)
+        changed_command = " ".join(part for part in parts if part)
+        return shlex.join(["paceline", "race", shlex.join(command), changed_command])
 
 
-def in_phase(*phases: Phase) -> Pick:
+def in_phase(*phases: Phase) -> CostFilter:
     return lambda cost: cost.phase in phases
 
 
-def sampled_s(lane: Lane, pick: Pick) -> float:
-    return sum(cost.seconds for cost in _costs(lane, pick))
+def sampled_s(lane: Lane, matches: CostFilter) -> float:
+    """The time of a lane's samples that match, not counting set-up."""
+    return sum(cost.seconds for cost in _matching_costs(lane, matches))
 
 
 def off_cpu_s(lane: Lane, *phases: Phase) -> float:
-    """A lane's time off the CPU in these phases. Without samples, the most that it can be."""
+    """A lane's time off the CPU in these phases. Without samples, this is an upper bound."""
     if lane.usage is None:
         return 0.0
     if lane.costs:
-        return sum(cost.off_cpu_s for cost in _costs(lane, in_phase(*phases)))
+        return sum(cost.off_cpu_s for cost in _matching_costs(lane, in_phase(*phases)))
     return min(lane.seconds(*phases), max(0.0, lane.usage.off_cpu_s - lane.seconds("wait")))
 
 
-def ready_s(lane: Lane) -> float:
-    return (lane.usage and lane.usage.ready_s) or 0.0
+def queued_s(lane: Lane) -> float:
+    """How long a lane was ready to run but had no core, or 0 if that is unknown."""
+    if lane.usage is None or lane.usage.ready_s is None:
+        return 0.0
+    return lane.usage.ready_s
 
 
-def _costs(lane: Lane, pick: Pick) -> list[Cost]:
-    return [cost for cost in lane.costs if cost.phase != "setup" and pick(cost)]
+def count_of_cores(cores: int) -> str:
+    return "1 core" if cores == 1 else f"{cores} cores"
+
+
+def _matching_costs(lane: Lane, matches: CostFilter) -> list[Cost]:
+    return [cost for cost in lane.costs if cost.phase != "setup" and matches(cost)]

@@ -1,4 +1,4 @@
-"""Profile a whole program, from before its first line to its exit."""
+"""Profile a whole program, from before its first line until its exit."""
 
 import ctypes
 import json
@@ -10,98 +10,114 @@ import time
 from pathlib import Path
 from time import perf_counter
 
+from paceline.base.display import print_or_drop
 from paceline.base.errors import StorageError
+from paceline.base.processes.table import end_descendants
 from paceline.base.text import printable
-from paceline.profiler import exits, job
-from paceline.profiler.parts import ORDERS, Orders
-from paceline.profiler.switching import insist_on_the_gil
-from paceline.timing.processes import end_descendants
-from paceline.timing.table import account_table
+from paceline.profiler.jobs import exits
+from paceline.profiler.jobs.members import JobLeader, join_as_child
+from paceline.profiler.jobs.parts import LAUNCH_OPTIONS_FILE, LaunchOptions
+from paceline.profiler.monitoring import gil
+from paceline.timing.display.table import account_table
 
-_LEADER = "PACELINE_PROFILE_LEADER"
-_GRACE_S = 5.0
+_LEADER_VARIABLE = "PACELINE_PROFILE_LEADER"
+"""`launch` sets this to "next". The first process to see that replaces it with its own id."""
+_CLEAN_UP_S = 5.0
 
 
-def begin(parts: str, modules_before: set[str]) -> None:
-    if os.environ.get(_LEADER) in ("next", str(os.getpid())):  # The latter after an exec.
-        os.environ[_LEADER] = str(os.getpid())
-        leader = _Program(Path(parts))
+def start_profiling(parts_path: str, modules_before: set[str]) -> None:
+    """Lead or join the job. `modules_before` are those that were loaded before the profiler."""
+    own_pid = str(os.getpid())
+    if os.environ.get(_LEADER_VARIABLE) in ("next", own_pid):  # An exec keeps the leader's id.
+        os.environ[_LEADER_VARIABLE] = own_pid
+        leader = _ProgramLeader(Path(parts_path))
         leader.start()
-        exits.at_any_exit(leader.report)
+        exits.set_exit_handler(leader.report)
+        exits.watch_exit_codes()
     else:
-        job.follow(Path(parts))
-    _unshadow(set(sys.modules) - modules_before)
+        join_as_child(Path(parts_path))
+    _forget_clashing_modules(set(sys.modules) - modules_before)
 
 
-def _unshadow(imported: set[str]) -> None:
-    """Forget what we imported, if the program has a module of that name, such as `random.py`."""
-    script = sys.argv[0] if sys.argv and not sys.argv[0].startswith("-") else "./module"
-    home = Path(script).parent
-    tops = {name.partition(".")[0] for name in imported} - {"paceline"}
-    own = {
-        top
-        for top in tops
-        if (home / f"{top}.py").exists() or (home / top / "__init__.py").exists()
+def _forget_clashing_modules(imported: set[str]) -> None:
+    """Keep the profiler's imports from hiding the program's own modules, such as a `random.py`."""
+    has_script = bool(sys.argv) and not sys.argv[0].startswith("-")
+    folder = Path(sys.argv[0]).parent if has_script else Path()
+    top_level_names = {name.partition(".")[0] for name in imported} - {"paceline"}
+    clashing = {
+        name
+        for name in top_level_names
+        if (folder / f"{name}.py").exists() or (folder / name / "__init__.py").exists()
     }
     for name in imported:
-        if name.partition(".")[0] in own:
+        if name.partition(".")[0] in clashing:
             del sys.modules[name]
 
 
-class _Program(job.Leader):
-    def __init__(self, parts: Path) -> None:
-        self._orders = Orders(*json.loads((parts / ORDERS).read_text()))
-        command = [printable(each) for each in self._orders.command]
-        super().__init__(parts, parts.with_name("profile.json"), command)
+class _ProgramLeader(JobLeader):
+    """The leader of `paceline profile`. It also obeys `--seconds`, and prints the report."""
+
+    def __init__(self, parts_path: Path) -> None:
+        self._options = LaunchOptions(*json.loads((parts_path / LAUNCH_OPTIONS_FILE).read_text()))
+        command = [printable(word) for word in self._options.command]
+        super().__init__(parts_path, parts_path.with_name("profile.json"), command)
         self._stepping_since: float | None = None
         self._is_reported = False
-        self._error_output = os.dup(2)  # The program may close or redirect its own.
-        self._failure: StorageError | None = None
+        self._stderr_descriptor = os.dup(2)  # The program may close or redirect its own.
+        self._storage_error: StorageError | None = None
 
-    def _on_turn(self) -> None:
-        super()._on_turn()
-        if self._orders.seconds is None:
+    def _on_poll(self) -> None:
+        super()._on_poll()
+        if self._options.seconds is None:
             return
-        if self._stepping_since is None and self.parts.stepping.exists():
+        if self._stepping_since is None and self.parts.has_any_process_stepped():
             self._stepping_since = perf_counter()
-        if self._stepping_since and perf_counter() - self._stepping_since >= self._orders.seconds:
+        if self._stepping_since and perf_counter() - self._stepping_since >= self._options.seconds:
             self._stop_the_program()
 
     def finish(self) -> None:
         try:
             super().finish()
-        except StorageError as error:
-            self._failure = error
+            self._claim.require_in_place()
+        except StorageError as error:  # The report is still printed, and ends with this error.
+            self._storage_error = error
 
     def _stop_the_program(self) -> None:
-        """As by `sys.exit()`, so that it cleans up. If it takes too long, it is cut short."""
-        insist_on_the_gil()  # The program runs on meanwhile, and must not starve us.
+        """Raise `SystemExit` in the main thread, and end the job if its clean-up takes too long."""
+        gil.force_shortest_interval()  # The program runs on meanwhile, and must not starve us.
         self.finish()
-        main = ctypes.c_ulong(threading.main_thread().ident or 0)
+        main_thread_id = ctypes.c_ulong(threading.main_thread().ident or 0)
         if not self._is_reported:
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(main, ctypes.py_object(SystemExit))
-        time.sleep(_GRACE_S)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(main_thread_id, ctypes.py_object(SystemExit))
+        time.sleep(_CLEAN_UP_S)
         self.report()
         end_descendants(os.getpid(), force=True)
         os._exit(0)
 
     def report(self) -> None:
-        """To standard error, so that the program's output stays as it is."""
+        """Finish, and print the account once, to standard error so as not to change the output."""
         self.finish()
         with self._lock:
             if self._is_reported:
                 return
             self._is_reported = True
-            place = shlex.quote(printable(self._orders.shown_path))
-            end = self._failure or f"Saved in {place}. See it again with: paceline report {place}"
-            for stream in (sys.stdout, sys.stderr):
-                _flush(stream)
-            with open(self._error_output, "w", errors="backslashreplace", closefd=False) as output:
-                output.write(f"\n{account_table(self.account)}\n\n{end}\n")
+            path = shlex.quote(printable(self._options.shown_path))
+            saved = f"Saved in {path}. See it again with: paceline report {path}"
+            last_line = self._storage_error or saved
+            _flush(sys.stdout)
+            _flush(sys.stderr)
+            descriptor = self._stderr_descriptor
+            parts = [*self._status_lines(), account_table(self.account), str(last_line)]
+            with open(descriptor, "w", errors="backslashreplace", closefd=False) as stderr:
+                print_or_drop("\n" + "\n\n".join(parts), stderr)
+
+    def _status_lines(self) -> list[str]:
+        status = None if self._heartbeat is None else self._heartbeat.final_status
+        return [] if status is None else status.lines()
 
 
 def _flush(stream: object) -> None:
     try:
         stream.flush()  # type: ignore[attr-defined]
     except (AttributeError, OSError, ValueError):
-        return  # It is gone or closed. If that matters, Python says so as it exits.
+        return  # The stream is gone or closed. If that matters, Python says so as it exits.

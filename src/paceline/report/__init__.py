@@ -1,4 +1,4 @@
-"""Render a record. `report` and `compare` are public."""
+"""Show a run, a profile, a timing log or a suite as text, JSON, HTML or a trace."""
 
 from paceline.report.comparison import compare
 from paceline.report.reading import report

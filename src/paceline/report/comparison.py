@@ -1,4 +1,4 @@
-"""Two records side by side."""
+"""Compare the time accounts of two runs, profiles or timing files."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -6,32 +6,38 @@ from dataclasses import dataclass
 from typing import Any
 
 from paceline.base.errors import InputError
-from paceline.report.reading import STANDARD_INPUT, read_record
+from paceline.report.reading import STANDARD_INPUT, read_timing_report
+from paceline.runs.status import Status
 from paceline.timing.account import Account
-from paceline.timing.markup import as_html
-from paceline.timing.sections import Row, Section, Table, duration, headline, more
-from paceline.timing.stats import Stats
-from paceline.timing.table import as_text
+from paceline.timing.data.stats import Stats
+from paceline.timing.display.markup import as_html
+from paceline.timing.display.sections import Row, Section, Table, duration, headline, left_out_note
+from paceline.timing.display.table import as_text
 
-_WORTH_SAYING, _MAX_SPANS = 0.05, 40
+_MAX_SPANS = 40
+_MIN_UNEXPLAINED_SHARE = 0.05
+"""Growth that no span explains is pointed out only above this share of A's wall time."""
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`print` it for the table of `paceline compare`; `to_dict` gives what `--json` prints."""
+    """Print it for the table of `paceline compare`. `to_dict` returns what `--json` prints."""
 
-    _labels: tuple[str, str]
+    _sources: tuple[str, str]
     _accounts: tuple[Account, Account]
+    _statuses: tuple[Status | None, Status | None] = (None, None)
 
     def to_dict(self) -> dict[str, Any]:
-        records = [
-            {"path": label, **account.to_dict()}
-            for label, account in zip(self._labels, self._accounts, strict=True)
+        summaries = [
+            {"path": source, **(status.summary() if status else {}), **account.to_dict()}
+            for source, account, status in zip(
+                self._sources, self._accounts, self._statuses, strict=True
+            )
         ]
         a, b = self._accounts
         return {
-            "a": records[0],
-            "b": records[1],
+            "a": summaries[0],
+            "b": summaries[1],
             "per_step": self._is_per_step,
             "wall": _change(*self._wall_s()),
             "phases": self._changes(a.lanes[0].phases, b.lanes[0].phases),
@@ -43,79 +49,126 @@ class Comparison:
     def _is_per_step(self) -> bool:
         return all(account.steps for account in self._accounts)
 
-    def _scaled(self, a_s: float | None, b_s: float | None) -> tuple[float | None, float | None]:
-        a, b = (account.steps if self._is_per_step else 1 for account in self._accounts)
-        return None if a_s is None else a_s / a, None if b_s is None else b_s / b
+    @property
+    def _has_phases(self) -> bool:
+        return all(account.lanes[0].phases for account in self._accounts)
+
+    def _per_step_if_known(
+        self, a_s: float | None, b_s: float | None
+    ) -> tuple[float | None, float | None]:
+        """Divide each time by its account's steps, if both accounts know their steps."""
+        a_steps, b_steps = (account.steps if self._is_per_step else 1 for account in self._accounts)
+        return (None if a_s is None else a_s / a_steps, None if b_s is None else b_s / b_steps)
 
     def _changes(self, a: Mapping[Any, Stats], b: Mapping[Any, Stats]) -> dict[str, Any]:
-        """The largest first. Set-up happens once, and so is never per step."""
+        """Return how the time of each phase or span changed, with the largest change first."""
+        are_phases = a is self._accounts[0].lanes[0].phases
         changes = {}
         for name in {**a, **b}:
-            totals = [each[name].total_s if name in each else None for each in (a, b)]
-            is_setup = name == "setup" and a is self._accounts[0].lanes[0].phases
-            changes[name] = _change(*(totals if is_setup else self._scaled(*totals)))
+            a_s = a[name].total_s if name in a else None
+            b_s = b[name].total_s if name in b else None
+            if are_phases and name == "setup":  # Set-up happens once, so it is never per step.
+                changes[name] = _change(a_s, b_s)
+            else:
+                changes[name] = _change(*self._per_step_if_known(a_s, b_s))
         return dict(sorted(changes.items(), key=lambda item: -abs(item[1]["change_s"])))
 
-    def _whole(self) -> str | None:
-        """A log has no wall time. A span that is longer than all the others stands in for it."""
-        if all(account.lanes[0].phases for account in self._accounts):
+    def _enclosing_span(self) -> str | None:
+        """Return the span that stands in for the wall time, which a log does not have.
+
+        That is a span which, in both accounts, is longer than all the others together.
+        """
+        if self._has_phases:
             return None
-        names = set()
-        for account in self._accounts:
-            totals = [(name, stats.total_s) for name, stats in account.spans.items()]
-            is_whole = len(totals) > 1 and totals[0][1] > sum(total for _, total in totals[1:])
-            names.add(totals[0][0] if is_whole else None)
-        return names.pop() if len(names) == 1 else None
+        a_name, b_name = map(_dominant_span, self._accounts)
+        return a_name if a_name == b_name else None
 
     def _wall_s(self) -> tuple[float | None, float | None]:
-        if whole := self._whole():
-            return self._scaled(*(each.spans[whole].total_s for each in self._accounts))
-        return self._scaled(*(e.working_s if e.lanes[0].phases else None for e in self._accounts))
+        """Return the wall times without set-up, or None where they are unknown."""
+        a, b = self._accounts
+        enclosing = self._enclosing_span()
+        if enclosing:
+            return self._per_step_if_known(a.spans[enclosing].total_s, b.spans[enclosing].total_s)
+        return self._per_step_if_known(
+            a.working_s if a.lanes[0].phases else None,
+            b.working_s if b.lanes[0].phases else None,
+        )
 
     def _unexplained_s(self) -> float | None:
-        """How much of the growth in wall time is more than that of the main lanes' spans.
+        """Return by how much the wall time grew more than the spans of the main lanes did.
 
-        Nested spans count twice here, so there is at least this much.
+        Spans that are nested without the account knowing it count twice, so this is a lower bound.
         """
-        (a_s, b_s), (a, b), whole = self._wall_s(), self._accounts, self._whole()
+        a, b = self._accounts
+        a_s, b_s = self._wall_s()
         if a_s is None or b_s is None or not (a.spans or b.spans):
             return None
         changes = self._changes(a.lanes[0].spans, b.lanes[0].spans)
-        inner = {*a.parents, *b.parents, whole}
-        explained = sum(max(0, e["change_s"]) for name, e in changes.items() if name not in inner)
-        return max(0.0, b_s - a_s - explained)
+        left_out = {*a.parents, *b.parents, self._enclosing_span()}
+        explained_s = sum(
+            max(0, change["change_s"]) for name, change in changes.items() if name not in left_out
+        )
+        return max(0.0, b_s - a_s - explained_s)
 
     def _sections(self) -> Iterator[Section]:
-        data, per = self.to_dict(), " a step" * self._is_per_step
-        for side, label, account in zip("AB", self._labels, self._accounts, strict=True):
-            yield f"{side} is {label}: {headline(account)}. {' '.join(account.notes)}"
-        has_phases = all(account.lanes[0].phases for account in self._accounts)
-        setup = data["phases"].pop("setup", None)
-        if has_phases:
-            phases = data["phases"] if len(data["phases"]) > 1 else {}  # A lone one is the whole.
-            rows = {**phases, "all but set-up" if setup else "all": data["wall"]}
-            yield _table(f"phase{per}", rows | ({"set-up, in all": setup} if setup else {}))
-        if data["spans"]:
-            yield _table(f"span{per}", dict(list(data["spans"].items())[:_MAX_SPANS]))
-            yield from more(len(data["spans"]) - _MAX_SPANS, "spans")
-        wall, unexplained_s = data["wall"], data["unexplained_s"]
-        if unexplained_s and unexplained_s > max(_WORTH_SAYING * wall["a_s"], wall["change_s"] / 4):
-            subject = f'"{self._whole()}", if it encloses the others,' if self._whole() else ""
+        data = self.to_dict()
+        per_step = " a step" if self._is_per_step else ""
+        for side, source, account in zip("AB", self._sources, self._accounts, strict=True):
+            yield f"{side} is {source}: {headline(account)}. {' '.join(account.notes)}"
+        for side, status in zip("AB", self._statuses, strict=True):
+            yield from (f"{side}: {line}" for line in (status.lines() if status else ()))
+        algorithms = [each.training.algo.upper() for each in self._accounts if each.training]
+        if len(set(algorithms)) == 2:
             yield (
-                f"{subject or 'The wall time'} grew by {duration(wall['change_s'])}{per}, and no "
+                f"A trains {algorithms[0]} and B trains {algorithms[1]}. They need different "
+                "numbers of steps, so the time of a step does not say which learns sooner."
+            )
+        if self._has_phases:
+            yield _table(f"phase{per_step}", _phase_rows(data["phases"], data["wall"]))
+        if data["spans"]:
+            yield _table(f"span{per_step}", dict(list(data["spans"].items())[:_MAX_SPANS]))
+            yield from left_out_note(len(data["spans"]) - _MAX_SPANS, "spans")
+        wall, unexplained_s = data["wall"], data["unexplained_s"]
+        if unexplained_s and unexplained_s > max(
+            _MIN_UNEXPLAINED_SHARE * wall["a_s"], wall["change_s"] / 4
+        ):
+            enclosing = self._enclosing_span()
+            subject = f'"{enclosing}", if it encloses the others,' if enclosing else "The wall time"
+            yield (
+                f"{subject} grew by {duration(wall['change_s'])}{per_step}, and no "
                 f"span explains {duration(unexplained_s)} of that. It went to code outside the "
                 "spans, or to another thread or program: paceline profile tells which."
             )
-        known = {finding.id for finding in self._accounts[0].findings}
-        if new := [each for each in self._accounts[1].findings if each.id not in known]:
+        a, b = self._accounts
+        ids_in_a = {finding.id for finding in a.findings}
+        only_in_b = [finding for finding in b.findings if finding.id not in ids_in_a]
+        if only_in_b:
             yield "Only in B:"
-            yield from new
+            yield from only_in_b
 
     def __repr__(self) -> str:
         return as_text(list(self._sections()))
 
     def _repr_html_(self) -> str:
         return as_html(self._sections())
+
+
+def _dominant_span(account: Account) -> str | None:
+    """Return the name of a span that is longer than all the others together, if there is one."""
+    if len(account.spans) < 2:
+        return None
+    (name, longest), *others = account.spans.items()
+    return name if longest.total_s > sum(stats.total_s for _, stats in others) else None
+
+
+def _phase_rows(phases: dict[str, Any], wall: dict[str, Any]) -> dict[str, Any]:
+    """Return the rows of the table of phases: each phase, then their sum, then set-up."""
+    rows = {name: change for name, change in phases.items() if name != "setup"}
+    if len(rows) == 1:  # A single phase would only repeat the sum.
+        rows = {}
+    if "setup" in phases:
+        return rows | {"all but set-up": wall, "set-up, in all": phases["setup"]}
+    return rows | {"all": wall}
 
 
 def _change(a_s: float | None, b_s: float | None) -> dict[str, Any]:
@@ -125,19 +178,27 @@ def _change(a_s: float | None, b_s: float | None) -> dict[str, Any]:
 
 def _table(title: str, changes: dict[str, dict[str, Any]]) -> Table:
     rows = []
-    for name, each in changes.items():
-        change = f"{'-' if each['change_s'] < 0 else '+'}{duration(abs(each['change_s']))}"
-        ratio = "-" if each["ratio"] is None else f"{each['ratio']:.2f}"
-        rows.append(Row(name, (duration(each["a_s"]), duration(each["b_s"]), change, ratio)))
+    for name, change in changes.items():
+        sign = "-" if change["change_s"] < 0 else "+"
+        difference = f"{sign}{duration(abs(change['change_s']))}"
+        ratio = "-" if change["ratio"] is None else f"{change['ratio']:.2f}"
+        rows.append(
+            Row(name, (duration(change["a_s"]), duration(change["b_s"]), difference, ratio))
+        )
     return Table(Row(title, ("A", "B", "change", "B / A")), rows)
 
 
 def compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> Comparison:
-    """Set two records side by side, per step if both know their steps. See `report` for the paths.
+    """Compare where the time went in `a` and `b`, per step if both know their step counts.
 
-    One run against another proves little on a noisy machine: `paceline.race` does.
+    The paths are the same as for `report`, except that neither may be a suite. One run against
+    another proves little on a noisy machine, so use `paceline.race` to find out which is faster.
     """
     if a == b == STANDARD_INPUT:
         raise InputError("Standard input can be only one of the two records.")
-    first, second = read_record(a), read_record(b)
-    return Comparison((first._label, second._label), (first._account, second._account))
+    first, second = read_timing_report(a), read_timing_report(b)
+    return Comparison(
+        (first._source, second._source),
+        (first._account, second._account),
+        (first._status, second._status),
+    )

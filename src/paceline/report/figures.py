@@ -1,4 +1,4 @@
-"""What the HTML pages share: the template, and the look of a Plotly figure."""
+"""What the HTML pages share: the template, and the style of their Plotly figures."""
 
 import html
 from typing import Any
@@ -17,15 +17,20 @@ def render(title: str, **parts: Any) -> str:
     return template.render(title=printable(title), plotly=get_plotlyjs(), **parts)
 
 
-def layout(title: str, x: str, y: str) -> Figure:
-    axes = {
-        f"{name}axis": {"title": {"text": words}, "automargin": True, "exponentformat": "SI"}
-        for name, words in (("x", x), ("y", y))
+def layout(title: str, x_title: str, y_title: str) -> Figure:
+    return {
+        "title": {"text": plot_label(title), "font": {"size": 15}},
+        "height": 280,
+        "margin": {"t": 40, "r": 15, "l": 55, "b": 45},
+        "xaxis": _axis(x_title),
+        "yaxis": _axis(y_title),
     }
-    heading = {"text": text(title), "font": {"size": 15}}
-    return {"title": heading, "height": 280, "margin": {"t": 40, "r": 15, "l": 55, "b": 45}, **axes}
 
 
-def text(name: str) -> str:
-    """Plotly reads some HTML in its labels."""
+def _axis(title: str) -> Figure:
+    return {"title": {"text": title}, "automargin": True, "exponentformat": "SI"}
+
+
+def plot_label(name: str) -> str:
+    """Shorten a name and escape it, because Plotly interprets some HTML in its labels."""
     return html.escape(shortened(printable(name), 60), quote=False)

@@ -1,1 +1,1 @@
-"""What a run leaves behind."""
+"""Write and read the files of a run folder: metrics, status, profile, weights and recordings."""

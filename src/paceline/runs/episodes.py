@@ -1,22 +1,24 @@
-"""`episodes.jsonl`: one JSON object for each episode that ended. It is read as the metrics are."""
+"""`episodes.jsonl`: one JSON object for each episode that ended. `metrics.py` reads it too."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
-from paceline.base.files import writing
+from paceline.base.files import reporting_write_errors
 from paceline.runs.metrics import FORMAT_VERSION
 
-WINDOW = 100
-"""A mean return is that of so many of the latest episodes."""
+RETURN_WINDOW = 100
+"""A run's mean return is the mean over this many of its latest episodes."""
 
 
 class Episode(msgspec.Struct, rename={"total": "return"}, gc=False):
     steps: int
-    """The run's, when it ended."""
+    """The run's step count at which the episode ended."""
     env: int
+    """The index of the environment that played it."""
     total: float
+    """The episode's return. Its key in the file is `return`, which Python reserves."""
     length: int
     is_success: bool | None
     format_version: int = FORMAT_VERSION
@@ -26,6 +28,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def append_episodes(path: Path, episodes: Iterable[Episode]) -> None:
-    if lines := _encode_lines(episodes):
-        with writing(path), path.open("ab") as file:
+    lines = _encode_lines(list(episodes))  # msgspec 0.19 never frees an iterator that it is given.
+    if lines:
+        with reporting_write_errors(path), path.open("ab") as file:
             file.write(lines)

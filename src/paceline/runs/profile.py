@@ -1,4 +1,4 @@
-"""`profile.json`: the time account."""
+"""`profile.json`: the time account, which says where the time of a run or a program went."""
 
 from pathlib import Path
 
@@ -12,15 +12,16 @@ from paceline.timing.account import Account
 
 FORMAT_VERSION = 1
 MAX_BYTES = 64 * 1024 * 1024
-MAX_OBJECTS, MAX_LANES = 1_000_000, 10_000
+MAX_OBJECTS = 1_000_000
+MAX_LANES = 10_000
 
 
-class _Stored(msgspec.Struct):
+class _ProfileFile(msgspec.Struct):
     account: Account
 
 
 def write_profile(path: Path, account: Account) -> None:
-    """The summary is there for other programs. Only `account` is read back."""
+    """Write the account, and a summary of it for other programs. Only `account` is read back."""
     data = {"format_version": FORMAT_VERSION, **account.to_dict(), "account": account}
     write_atomically(path, msgspec.json.encode(data) + b"\n")
 
@@ -30,9 +31,12 @@ def read_profile(path: Path) -> Account:
 
 
 def parse_profile(text: str, path: Path) -> Account:
-    """An empty object takes far more memory than text, so the limit in bytes is not enough."""
+    """Parse a profile's text, unless it has too many JSON objects or lanes.
+
+    A limit on bytes is not enough, because an empty object takes far more memory than its text.
+    """
     if text.count("{") <= MAX_OBJECTS:
-        account = parse_versioned(text, path, _Stored, FORMAT_VERSION).account
+        account = parse_versioned(text, path, _ProfileFile, FORMAT_VERSION).account
         if max(len(account.lanes), len(account.processes)) <= MAX_LANES:
             return account
     raise InputError(f"{path} is beyond the limit of {MAX_LANES:,} lanes, {MAX_OBJECTS:,} objects.")

@@ -10,12 +10,20 @@ from typing import Any
 from paceline.base.version import __version__
 from paceline.timing import system
 
-_ALWAYS = ("numpy", "numba", "gymnasium")
-_IF_IMPORTED = ("mujoco", "dm_control", "Box2D", "gym", "stable_baselines3", "torch", "ale_py")
+_ALWAYS_RECORDED = ("numpy", "numba", "gymnasium")
+_RECORDED_IF_IMPORTED = (
+    "mujoco",
+    "dm_control",
+    "Box2D",
+    "gym",
+    "stable_baselines3",
+    "torch",
+    "ale_py",
+)
 
 
 def provenance() -> dict[str, Any]:
-    packages = [*_ALWAYS, *(name for name in _IF_IMPORTED if name in sys.modules)]
+    packages = [*_ALWAYS_RECORDED, *(name for name in _RECORDED_IF_IMPORTED if name in sys.modules)]
     return {
         "versions": {
             "paceline": __version__,

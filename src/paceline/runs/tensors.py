@@ -1,4 +1,4 @@
-"""The container of policies and checkpoints: a safetensors file with text beside the arrays."""
+"""The file format of policies and checkpoints: safetensors, with text in its metadata."""
 
 from pathlib import Path
 from typing import Any
@@ -11,27 +11,29 @@ from numpy.typing import NDArray
 from paceline.base.errors import InputError
 from paceline.base.files import write_atomically
 from paceline.base.formats import check_version, damaged
+from paceline.base.sb3_zips import refuse_sb3_zip
 from paceline.base.text import cannot_read
-from paceline.settings.habits import DROP_IN
 
 FORMAT_VERSION = 1
 Tensors = dict[str, NDArray[Any]]
 
 
-def write_tensors(path: Path, tensors: Tensors, texts: dict[str, str]) -> None:
+def write_tensors(
+    path: Path, tensors: Tensors, texts: dict[str, str], *, sync: bool = True
+) -> None:
     # safetensors saves wrong values for a strided view.
     contiguous = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     metadata = {"format": "paceline", "format_version": str(FORMAT_VERSION), **texts}
-    write_atomically(path, safetensors.numpy.save(contiguous, metadata))
+    write_atomically(path, safetensors.numpy.save(contiguous, metadata), sync=sync)
 
 
 def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
     try:
         with path.open("rb") as file:
-            if file.read(4) == b"PK\x03\x04":
-                raise InputError(
-                    f"{path} is a zip file, as SB3 saves, and not a paceline policy. {DROP_IN}"
-                )
+            is_zip = file.read(4) == b"PK\x03\x04"
+        if is_zip:
+            refuse_sb3_zip(path)
+            raise InputError(f"{path} is a zip file, as SB3 saves, but holds no whole model.")
         with safetensors.safe_open(path, "np") as stored:
             texts = stored.metadata() or {}
             if texts.get("format") != "paceline":

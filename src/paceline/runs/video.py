@@ -1,4 +1,4 @@
-"""Write pictures to an MP4 or a GIF as they come. The file appears once it is whole."""
+"""Write images to an MP4 or a GIF one at a time. The file appears only once it is complete."""
 
 import contextlib
 import importlib
@@ -9,9 +9,9 @@ from typing import IO, Any
 from PIL import GifImagePlugin, Image, ImageChops
 
 from paceline.base.errors import InputError, StorageError, require_extra
-from paceline.base.files import drafting
+from paceline.base.files import replacing_atomically
 
-Add = Callable[[Image.Image], None]
+WriteFrame = Callable[[Image.Image], None]
 
 
 def check_video_name(path: Path) -> None:
@@ -23,18 +23,20 @@ def check_video_name(path: Path) -> None:
 
 @contextlib.contextmanager
 def video_file(path: Path, fps: float) -> Iterator[Callable[[Any], None]]:
-    """Yields a function that takes each picture. All get the size of the first."""
-    opener = _gif if path.suffix.lower() == ".gif" else _mp4
-    with drafting(path) as draft, contextlib.ExitStack() as stack:
-        started: list[tuple[Add, tuple[int, int]]] = []
+    """Yield a function that appends an image array. All are resized to the size of the first."""
+    open_video = _open_gif if path.suffix.lower() == ".gif" else _open_mp4
+    with replacing_atomically(path) as draft, contextlib.ExitStack() as stack:
+        write_frame: WriteFrame | None = None
+        size = (0, 0)
 
-        def add(picture: Any) -> None:
-            image = Image.fromarray(picture)
-            if not started:
-                started.append((stack.enter_context(opener(draft, image.size, fps)), image.size))
-            write, size = started[0]
+        def add(pixels: Any) -> None:
+            nonlocal write_frame, size
+            image = Image.fromarray(pixels)
+            if write_frame is None:
+                size = image.size
+                write_frame = stack.enter_context(open_video(draft, size, fps))
             try:
-                write(image if image.size == size else image.resize(size))
+                write_frame(image if image.size == size else image.resize(size))
             except OSError as error:
                 cause = error.strerror or str(error).splitlines()[0]
                 raise StorageError(f"Cannot write {path}: {cause}.") from error
@@ -43,9 +45,9 @@ def video_file(path: Path, fps: float) -> Iterator[Callable[[Any], None]]:
 
 
 @contextlib.contextmanager
-def _mp4(path: Path, size: tuple[int, int], fps: float) -> Iterator[Add]:
+def _open_mp4(path: Path, size: tuple[int, int], fps: float) -> Iterator[WriteFrame]:
     ffmpeg = importlib.import_module("imageio_ffmpeg")
-    # H.264 needs even sides.
+    # H.264 needs an even width and height.
     options = ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-crf", "20", "-preset", "veryfast"]
     options += ["-movflags", "+faststart", "-f", "mp4"]
     frames = ffmpeg.write_frames(
@@ -54,7 +56,8 @@ def _mp4(path: Path, size: tuple[int, int], fps: float) -> Iterator[Add]:
     with contextlib.closing(frames):
         frames.send(None)
         yield lambda image: frames.send(image.tobytes())
-    try:  # The library does not look at how ffmpeg ended.
+    # imageio-ffmpeg ignores ffmpeg's exit code, so check that the file can be read back.
+    try:
         with contextlib.closing(ffmpeg.read_frames(str(path))) as written:
             next(written)
     except OSError:
@@ -62,27 +65,32 @@ def _mp4(path: Path, size: tuple[int, int], fps: float) -> Iterator[Add]:
 
 
 @contextlib.contextmanager
-def _gif(path: Path, _size: tuple[int, int], fps: float) -> Iterator[Add]:
+def _open_gif(path: Path, _size: tuple[int, int], fps: float) -> Iterator[WriteFrame]:
     with path.open("wb", buffering=0) as file:
-        yield _Gif(file, fps).add
-        file.write(b";")
+        yield _GifWriter(file, fps).add
+        file.write(b";")  # This byte ends a GIF.
 
 
-class _Gif:
-    """Pillow's `save` would hold every frame in memory."""
+class _GifWriter:
+    """Writes a GIF frame by frame, because Pillow's `save` would hold every frame in memory."""
 
     def __init__(self, file: IO[bytes], fps: float) -> None:
-        self._file, self._ticks = file, 100 / fps  # GIF counts hundredths of a second.
-        self._last: Image.Image | None = None
+        self._file = file
+        self._ticks_per_frame = 100 / fps  # A GIF counts time in hundredths of a second.
+        self._previous: Image.Image | None = None
         self._count = 0
 
     def add(self, image: Image.Image) -> None:
+        """Append the rectangle in which `image` differs from the previous frame."""
         box = (0, 0, *image.size)
-        if self._last is not None:
-            box = ImageChops.difference(image, self._last).getbbox() or (0, 0, 1, 1)
+        if self._previous is not None:
+            box = ImageChops.difference(image, self._previous).getbbox() or (0, 0, 1, 1)
         changed = image.crop(box).quantize()
         header = [] if self._count else GifImagePlugin.getheader(changed, info={"loop": 0})[0]
-        ticks = round((self._count + 1) * self._ticks) - round(self._count * self._ticks)
-        options = {"duration": 10 * ticks, "include_color_table": True}
+        # Rounding the start and the end, and not the duration, keeps the errors from adding up.
+        start = round(self._count * self._ticks_per_frame)
+        end = round((self._count + 1) * self._ticks_per_frame)
+        options = {"duration": 10 * (end - start), "include_color_table": True}
         self._file.write(b"".join([*header, *GifImagePlugin.getdata(changed, box[:2], **options)]))
-        self._last, self._count = image, self._count + 1
+        self._previous = image
+        self._count += 1

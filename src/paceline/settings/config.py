@@ -1,72 +1,110 @@
-"""Settings files: those that people write, and the `config.yaml` of a run, which is one too."""
+"""Settings files: those that people write, and the `config.yaml` that a run writes."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from paceline.base.errors import InputError, brief
+from paceline.base.errors import InputError, short_repr
 from paceline.base.formats import check_version
+from paceline.base.sb3_zips import refuse_sb3_zip
 from paceline.base.text import read_text
 from paceline.settings import mlagents, yaml_text
-from paceline.settings.recipes import parse_recipe
-from paceline.settings.schema import Settings, parse_settings, to_plain
+from paceline.settings.common import UNNAMED_ATARI_PROTOCOL, Settings
+from paceline.settings.recipes import PLAIN_RECIPE, atari_game
+from paceline.settings.schema import UNNAMED_ALGORITHM, Schema, SchemaLookup
 from paceline.settings.values import count, parse
+from paceline.settings.zoo import files as zoo
 
 FORMAT_VERSION = 1
-_RECORD_ONLY = ("format_version", "versions", "hardware")
+_KEYS_OF_RUNS_ONLY = ("format_version", "versions", "hardware")
 
 
 @dataclass(frozen=True)
 class Config:
-    """What a file says. `None`, or a setting left out, means that it is silent."""
+    """What a settings file says. What it leaves out is None, or absent from `settings`."""
 
+    schema: Schema
     env: str | None = None
     steps: int | None = None
     recipe: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
-    is_record: bool = False
-    """Whether a run wrote the file."""
+    """The parsed values of the settings that the file gives."""
+    is_from_run: bool = False
+    """Whether a run wrote the file, as the record of its settings."""
     rollout_size: int | None = None
     """ML-Agents' way to give `n_steps`: the steps of a rollout over all environments."""
     notes: tuple[str, ...] = ()
-    """How an ML-Agents file was understood."""
+    """Sentences that tell the user how a file of ML-Agents' or RL Zoo's was understood."""
+
+    def all_settings(self) -> Settings:
+        """The file's settings, with the defaults for the rest."""
+        return self.schema.settings_type(**self.settings)
+
+    def to_plain(self) -> dict[str, Any]:
+        """The environment, the budget, the recipe and every setting, as a run's file has them."""
+        plain: dict[str, Any] = {"env": self.env, "steps": self.steps, "recipe": self.recipe}
+        if self.schema.algorithm != UNNAMED_ALGORITHM:
+            plain["algo"] = self.schema.algorithm
+        return plain | self.schema.plain(self.settings)
 
 
-def record_text(config: Config, provenance: dict[str, Any]) -> str:
-    """A run's config as YAML. The version comes last, so that a cut-off file shows as one."""
-    head = {"env": config.env, "steps": config.steps, "recipe": config.recipe}
-    settings = to_plain(Settings(**config.settings))
-    return yaml_text.dump_yaml({**head, **settings, **provenance, "format_version": FORMAT_VERSION})
+def run_config_text(config: Config, provenance: dict[str, Any]) -> str:
+    """A run's config as YAML. The version comes last, so that a truncated file is recognised."""
+    return yaml_text.dump_yaml(config.to_plain() | provenance | {"format_version": FORMAT_VERSION})
 
 
-def read_config(path: Path, behavior: Any = None) -> Config:
-    return parse_config(read_text(path, yaml_text.MAX_BYTES), path, behavior)
+def read_config(path: Path, schemas: SchemaLookup, behavior: Any = None, env: Any = None) -> Config:
+    refuse_sb3_zip(path)
+    return parse_config(read_text(path, yaml_text.MAX_BYTES), path, schemas, behavior, env)
 
 
-def parse_config(text: str, path: Path, behavior: Any = None) -> Config:
-    """Read our own kind of file, or an ML-Agents trainer file and the given `behavior` of it."""
-    data = yaml_text.load_yaml(text, str(path))
-    data = {} if data is None else data
+def read_optional_config(
+    path: Path | None, schemas: SchemaLookup, behavior: Any, env: Any
+) -> Config:
+    """Read the file that the user gave as `config`. Without one, the config is empty."""
+    if path is not None:
+        return read_config(path, schemas, behavior, env)
+    if behavior is not None:
+        raise InputError("behavior chooses within an ML-Agents file. Pass that as config.")
+    return Config(schemas(None))
+
+
+def parse_config(
+    text: str, path: Path, schemas: SchemaLookup, behavior: Any = None, env: Any = None
+) -> Config:
+    """Read our own kind of file, one `behavior` of ML-Agents', or `env`'s entry of RL Zoo's."""
+    data = zoo.load_saved_entry(text, str(path)) or yaml_text.load_yaml(text, str(path))
+    if data is None:
+        data = {}
     if not isinstance(data, dict):
         raise InputError(
-            f"{path} must hold settings as `name: value` lines, but holds {brief(data)}."
+            f"{path} must hold settings as `name: value` lines, but holds {short_repr(data)}."
         )
-    if "format_version" in data:
+    is_from_run = "format_version" in data
+    if is_from_run:
         check_version(path, data["format_version"], FORMAT_VERSION)
     try:
-        if mlagents.is_trainer_file(data):
-            found = mlagents.translate(data, path.name, behavior)
-            recipe, size, notes = mlagents.RECIPE, found.rollout_size, found.notes
-            return Config(None, found.steps, recipe, found.settings, False, size, notes)
+        is_zoos = not is_from_run and zoo.is_zoo_file(data)
+        named = _pop_algorithm(data) or (zoo.algorithm_of(path) if is_zoos else None)
+        schema = schemas(named or (UNNAMED_ALGORITHM if is_from_run else None))
+        if not is_zoos and mlagents.is_trainer_file(data, schema):
+            return _from_mlagents(data, schema, path, behavior)
         if behavior is not None:
             raise InputError("behavior chooses within an ML-Agents file, and this is not one.")
-        return _interpret(data)
+        return _from_zoo(data, schema, path, env) if is_zoos else _from_own_format(data, schema)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
+def _pop_algorithm(data: dict[Any, Any]) -> str | None:
+    if isinstance(data.get("algo"), dict):  # It is the name of a behaviour in an ML-Agents file.
+        return None
+    algorithm = data.pop("algo", None)
+    return None if algorithm is None else str(algorithm).strip().lower()
+
+
 def by_plain_names(data: dict[Any, Any]) -> dict[str, Any]:
-    """A key may be spelled as its flag is."""
+    """Respell keys that are written like flags, such as `n-steps`, as the settings' names."""
     given: dict[str, Any] = {}
     for key, value in data.items():
         name = str(key).strip().replace("-", "_")
@@ -76,20 +114,51 @@ def by_plain_names(data: dict[Any, Any]) -> dict[str, Any]:
     return given
 
 
-def _interpret(data: dict[Any, Any]) -> Config:
+def _from_mlagents(data: dict[Any, Any], schema: Schema, path: Path, behavior: Any) -> Config:
+    if mlagents.RECIPE not in schema.recipes:
+        raise InputError(
+            f"it is an ML-Agents file, which {schema.class_name} cannot follow. Use PPO "
+            f"(--algo ppo), or give {schema.class_name} its settings by paceline's names."
+        )
+    translation = mlagents.translate(data, path.name, behavior, schema)
+    return Config(
+        schema,
+        steps=translation.steps,
+        recipe=mlagents.RECIPE,
+        settings=translation.settings,
+        rollout_size=translation.rollout_size,
+        notes=translation.notes,
+    )
+
+
+def _from_zoo(data: dict[Any, Any], schema: Schema, path: Path, env: Any) -> Config:
+    settings, notes = zoo.translate(data, path, env, schema.algorithm, schema.fields)
+    steps = settings.pop("steps", None)
+    return Config(
+        schema, steps=steps, recipe=PLAIN_RECIPE, settings=schema.parse(settings), notes=notes
+    )
+
+
+def _from_own_format(data: dict[Any, Any], schema: Schema) -> Config:
     given = by_plain_names(data)
-    is_record = "format_version" in given
-    for name in _RECORD_ONLY:
+    is_from_run = "format_version" in given
+    for name in _KEYS_OF_RUNS_ONLY:
         given.pop(name, None)
+    zoo.refuse_zoo_keys(given, schema.fields)
     if "total_timesteps" in given:
         raise InputError("There is no setting 'total_timesteps'. Did you mean 'steps'?")
-    env, steps, recipe = (given.pop(name, None) for name in ("env", "steps", "recipe"))
+    env = given.pop("env", None)
+    steps = given.pop("steps", None)
+    recipe = given.pop("recipe", None)
     if not isinstance(env, str | None):
-        raise InputError(f"env={brief(env)} is not valid: it must be an environment's name.")
+        raise InputError(f"env={short_repr(env)} is not valid: it must be an environment's name.")
+    if is_from_run and atari_game(env):
+        given.setdefault("atari_protocol", UNNAMED_ATARI_PROTOCOL)
     return Config(
+        schema,
         env=env,
         steps=None if steps is None else parse("steps", count(), steps),
-        recipe=None if recipe is None else parse_recipe(recipe),
-        settings=parse_settings(given, also_known=("env", "steps", "recipe")),
-        is_record=is_record,
+        recipe=None if recipe is None else schema.parse_recipe(recipe),
+        settings=schema.parse(given, also_known=("env", "steps", "recipe", "algo")),
+        is_from_run=is_from_run,
     )

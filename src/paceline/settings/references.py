@@ -1,4 +1,7 @@
-"""Name a function as `module:name` so that a file can hold it, and find it again."""
+"""References such as `module:name` or `file.py:name`, by which a file can name a function.
+
+A value that no reference can name, such as a lambda, is stored as a "not repeatable" placeholder.
+"""
 
 import importlib
 import importlib.util
@@ -13,11 +16,12 @@ from paceline.base.errors import InputError, did_you_mean
 from paceline.base.paths import as_path
 
 _REFERENCE = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
-_MARK = "<not repeatable: "
+_PLACEHOLDER_PREFIX = "<not repeatable: "
 COPIES = "PACELINE_COPIES"
-"""On a Ray node, this variable names a folder that holds the driver's files under their paths."""
-# The modules that `file.py:name` has run, so that each runs once and keeps its file's name.
-_FILES: dict[Path, ModuleType] = {}
+"""On a Ray node, this environment variable names the folder with copies of the driver's files."""
+# The module of each file that a reference has loaded. With this, a file runs only once, and
+# `reference_to` can name its functions by the file's path.
+_LOADED_FILES: dict[Path, ModuleType] = {}
 
 
 def is_reference(text: str) -> bool:
@@ -25,94 +29,105 @@ def is_reference(text: str) -> bool:
 
 
 def label(name: str) -> str:
-    """An environment's name without the folder of its file."""
+    """Shorten an environment's name for display: `/home/me/sim.py:Rover` gives `sim.py:Rover`."""
     return Path(name).name if ".py:" in name else name
 
 
 def not_repeatable(description: str) -> str:
-    """What a file holds in place of a value that cannot be written down."""
-    return f"{_MARK}{description}>"
+    """The placeholder that is stored instead of a value that a file cannot hold."""
+    return f"{_PLACEHOLDER_PREFIX}{description}>"
 
 
 def is_not_repeatable(value: object) -> bool:
-    return isinstance(value, str) and value.startswith(_MARK)
+    return isinstance(value, str) and value.startswith(_PLACEHOLDER_PREFIX)
 
 
-def name_of(function: Any) -> str:
-    """`module:name` if another program could import `function` so, or else the mark."""
+def reference_to(function: Any) -> str:
+    """The reference by which another program can import `function`, or else a placeholder."""
     name = getattr(function, "__qualname__", type(function).__name__)
     module = sys.modules.get(getattr(function, "__module__", None) or "__main__")
-    if module is None or module.__name__ == "__main__" or _follow(module, name) is not function:
+    if module is None or module.__name__ == "__main__":
         return not_repeatable(name)
-    files = [path for path, loaded in _FILES.items() if loaded is module]
+    if _get_attribute(module, name) is not function:
+        return not_repeatable(name)
+    files = [path for path, loaded in _LOADED_FILES.items() if loaded is module]
     return f"{files[0] if files else module.__name__}:{name}"
 
 
 def find(reference: str) -> Any:
     """Import what `module:name` or `file.py:name` names. This runs the user's code."""
-    place, _, name = reference.rpartition(":")
-    module = load_module(place)
-    found = _follow(module, name)
+    source, _, name = reference.rpartition(":")
+    module = load_module(source)
+    found = _get_attribute(module, name)
     if not callable(found):
         functions = [key for key, value in vars(module).items() if callable(value)]
         raise InputError(
-            f"{place} has no function or class {name!r}.{did_you_mean(name, functions)}"
+            f"{source} has no function or class {name!r}.{did_you_mean(name, functions)}"
         )
     return found
 
 
-def load_module(place: str) -> ModuleType:
+def load_module(source: str) -> ModuleType:
     """Import a module by name, looking in the current folder last, or run a `.py` file."""
-    if place.endswith(".py"):
-        return _load_file(place)
-    if not all(part.isidentifier() for part in place.split(".")):
-        raise InputError(f"{place!r} is neither a module's name nor a .py file.")
+    if source.endswith(".py"):
+        return _load_file(source)
+    if not all(part.isidentifier() for part in source.split(".")):
+        raise InputError(f"{source!r} is neither a module's name nor a .py file.")
     _add_to_path(Path.cwd())
     try:
-        return importlib.import_module(place)
+        return importlib.import_module(source)
     except ModuleNotFoundError as error:
-        if not f"{place}.".startswith(f"{error.name}."):
+        if not f"{source}.".startswith(f"{error.name}."):
             raise  # The module exists, and one of its own imports failed.
-        nearby = did_you_mean(place, (path.stem for path in Path.cwd().glob("*.py")))
+        hint = did_you_mean(source, (path.stem for path in Path.cwd().glob("*.py")))
         raise InputError(
-            f"There is no module {place!r}, installed or in the current folder.{nearby}"
+            f"There is no module {source!r}, installed or in the current folder.{hint}"
         ) from None
 
 
 def _load_file(given: str) -> ModuleType:
-    named = _real(given)
-    if named in _FILES:
-        return _FILES[named]
-    path = copy_of(named) if COPIES in os.environ and copy_of(named).exists() else named
+    original = _resolve(given)
+    if original in _LOADED_FILES:
+        return _LOADED_FILES[original]
+    has_copy = COPIES in os.environ and copy_of(original).exists()
+    path = copy_of(original) if has_copy else original
     if not path.is_file():
-        nearby = did_you_mean(path.name, (each.name for each in path.parent.glob("*.py")))
+        hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.py")))
         if Path(path.name).is_file():
-            nearby = f" If it is now ./{path.name}, name it again, as with --env."
-        raise InputError(f"There is no file {given}.{nearby}")
+            hint = f" If it is now ./{path.name}, name it again, as with --env."
+        raise InputError(f"There is no file {given}.{hint}")
     _add_to_path(path.parent)
     _add_to_path(Path.cwd())
-    own_name = path.stem.isidentifier() and path.stem not in sys.modules
-    found = importlib.util.find_spec(path.stem) if own_name else None
-    own_name = found is not None and found.origin == str(path)
-    name = path.stem if own_name else f"_paceline_file_{len(_FILES)}"
+    name = _module_name(path)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     assert spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     try:
         spec.loader.exec_module(module)
     except BaseException:
         del sys.modules[name]
         raise
-    _FILES[named] = module
+    _LOADED_FILES[original] = module
     return module
 
 
-def _real(file: str) -> Path:
+def _module_name(path: Path) -> str:
+    """The file's own name if `import` would load this very file by it, or else a unique name."""
+    if path.stem.isidentifier() and path.stem not in sys.modules:
+        spec = importlib.util.find_spec(path.stem)
+        if spec is not None and spec.origin == str(path):
+            return path.stem
+    return f"_paceline_file_{len(_LOADED_FILES)}"
+
+
+def _resolve(file: str) -> Path:
     return as_path(file, "file").resolve()
 
 
 def copy_of(path: Path) -> Path:
+    """Where a Ray node keeps its copy of the driver's file at the absolute `path`."""
     return Path(os.environ[COPIES], *path.parts[1:])
 
 
@@ -122,14 +137,15 @@ def _add_to_path(folder: Path) -> None:
     importlib.invalidate_caches()
 
 
-def _follow(module: ModuleType, name: str) -> Any:
+def _get_attribute(module: ModuleType, name: str) -> Any:
+    """Look up a dotted name such as `Class.method`. Return None if there is no such attribute."""
     found: Any = module
     for part in name.split("."):
         found = getattr(found, part, None)
     return found
 
 
-def portable(name: str) -> str:
-    """The name with a file's path made absolute, so that it works from any folder."""
-    place, _, last = name.rpartition(":")
-    return f"{_real(place)}:{last}" if place.endswith(".py") else name
+def with_absolute_path(name: str) -> str:
+    """Make the path in `file.py:name` absolute, so that the reference works from any folder."""
+    source, _, attribute = name.rpartition(":")
+    return f"{_resolve(source)}:{attribute}" if source.endswith(".py") else name

@@ -1,60 +1,74 @@
-"""What the user asked for, and how its layers become settings. Later wins."""
+"""What the user asked for, and how that becomes the settings of a run.
 
-import warnings
+Settings come in layers, of which the later wins: the defaults, what the kind of environment calls
+for, the recipe, the config file, and the arguments or flags.
+"""
+
+import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from paceline.base.errors import InputError, brief
+from paceline.base.errors import InputError, short_repr
 from paceline.settings import references
-from paceline.settings.config import Config, read_config
+from paceline.settings.common import ATARI_SETTINGS, Settings
+from paceline.settings.config import Config, read_optional_config
+from paceline.settings.fields import holds_not_repeatable
 from paceline.settings.recipes import (
     ATARI_FRAMES,
-    RECIPES,
-    Kind,
+    PLAIN_RECIPE,
+    EnvKind,
     atari_game,
-    beneath_every_recipe,
-    default_recipe,
-    parse_recipe,
+    frame_defaults,
 )
-from paceline.settings.schema import Settings, holds_not_repeatable, parse_settings, to_plain
+from paceline.settings.schema import Schema
 from paceline.settings.structures import is_custom
 
 DEFAULT_STEPS = 200_000
 
-ATARI = ("sticky_actions", "terminal_on_life_loss", "noop_max", "fire_on_reset")
-
-_POLICY = (
-    *("net_arch", "activation", "encoder", "features_dim", "lstm_hidden_size", "shared"),
-    *("normalize_obs", "frame_stack"),
+# Saved weights depend on these, and on the schema's `network_settings`.
+_FIXED_FOR_A_POLICY = ("normalize_obs", "clip_obs", "frame_stack")
+# These too stay as they are for the whole of a run.
+_FIXED_FOR_A_RUN = (
+    *ATARI_SETTINGS,
+    "normalize_reward",
+    "clip_reward",
+    "reward_limit",
+    "reward_scale",
+    "env_kwargs",
+    "wrappers",
+    "obs_keys",
+    "vectorized",
+    "max_episode_steps",
+    "frame_skip",
+    "seed",
 )
-"""The settings that saved weights depend on."""
-_RUN = (
-    *(*_POLICY, *ATARI, "normalize_reward", "clip_reward", "reward_scale"),
-    *("env_kwargs", "max_episode_steps", "frame_skip", "seed"),
-)
-"""The settings that stay as they are for the whole of a run."""
-_UNKNOWN_KIND = Kind()
+_UNKNOWN_KIND = EnvKind()
+_CONFIG_ADVICE = "Use {agent}(config=...)."
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
+    """The user's choices, before the environment is open."""
+
+    schema: Schema
     env: Any
-    steps: int | None
-    recipe: str | None
-    given: dict[str, Any]
-    """Parsed settings that take precedence over the recipe."""
+    given: dict[str, Any] = field(default_factory=dict)
+    """The parsed settings that take precedence over the recipe."""
+    recipe: str | None = None
+    steps: int | None = None
     rollout_size: int | None = None
-    """Steps over all environments, which sets `n_steps` once their number is known."""
+    """An ML-Agents file's steps of a rollout, over all environments."""
     notes: tuple[str, ...] = ()
-    """How a foreign config file was understood."""
+    """Sentences that tell the user how a file of ML-Agents' or RL Zoo's was understood."""
     ray: str | None = None
     """The address of the cluster that the workers run on."""
 
     @classmethod
     def of(
         cls,
+        schema: Schema,
         env: Any,
         recipe: Any,
         config: Path | None,
@@ -62,100 +76,127 @@ class Request:
         behavior: Any = None,
         ray: Any = None,
     ) -> "Request":
-        if config is None and behavior is not None:
-            raise InputError("behavior chooses within an ML-Agents file. Pass that as config.")
-        file = Config() if config is None else read_config(config, behavior)
-        env = file.env if env is None else env
-        given = parse_settings(settings, also_known=("recipe", "config", "behavior", "steps"))
+        """Read the config file, and check the arguments as the user gave them."""
+        schemas = functools.partial(schema.require_own, advice=_CONFIG_ADVICE)
+        file = read_optional_config(config, schemas, behavior, env)
+        return cls.with_config(file, env, recipe, settings, ray)
+
+    @classmethod
+    def with_config(
+        cls, file: Config, env: Any, recipe: Any, settings: Mapping[str, Any], ray: Any
+    ) -> "Request":
+        """Check the arguments as the user gave them, for the algorithm that `file` was read for."""
+        schema = file.schema
+        given = schema.parse(settings, also_known=("recipe", "config", "behavior", "steps"))
+        if env is None:
+            env = file.env
+        if isinstance(env, str):
+            env = references.with_absolute_path(
+                env
+            )  # The environment may change the working directory.
         return cls(
-            references.portable(env) if isinstance(env, str) else env,  # It may change folder.
-            file.steps,
-            file.recipe if recipe is None else parse_recipe(recipe),
-            {**file.settings, **given},
-            None if "n_steps" in given else file.rollout_size,
-            file.notes,
-            ray,
+            schema,
+            env,
+            given=file.settings | given,
+            recipe=file.recipe if recipe is None else schema.parse_recipe(recipe),
+            steps=file.steps,
+            rollout_size=None if "n_steps" in given else file.rollout_size,
+            notes=file.notes,
+            ray=ray,
         )
 
-    def recipe_name(self, kind: Kind = _UNKNOWN_KIND) -> str:
-        return self.recipe or default_recipe(self.env, kind)
+    def recipe_name(self, kind: EnvKind = _UNKNOWN_KIND) -> str:
+        return self.recipe or self.schema.default_recipe(self.env, kind)
 
-    def settings(self, kind: Kind = _UNKNOWN_KIND) -> Settings:
-        """What the kind of environment calls for, then the recipe, then the given settings."""
-        beneath = {**beneath_every_recipe(self.env, kind), **RECIPES[self.recipe_name(kind)]}
-        return Settings(**{**parse_settings(beneath), **self.given})
+    def settings(self, kind: EnvKind = _UNKNOWN_KIND) -> Settings:
+        """Combine the layers. Without `kind`, the result serves only to open the environments."""
+        lower_layers = {
+            **frame_defaults(self.env),
+            **self.schema.defaults_for(kind),
+            **self.schema.recipes[self.recipe_name(kind)],
+        }
+        return self.schema.settings_type(**(self.schema.parse(lower_layers) | self.given))
 
-    def resolve(self, kind: Kind, n_envs: int) -> Settings:
-        """The final settings, once the environments are open."""
-        settings = replace(self.settings(kind), n_envs=n_envs)
-        if self.rollout_size is not None:
-            settings = replace(settings, n_steps=-(-self.rollout_size // n_envs))
+    def final_settings(self, kind: EnvKind, n_envs: int) -> Settings:
+        """The settings of the run, once its environments are open."""
         if self.given.get("n_envs", n_envs) != n_envs:
             raise InputError(
                 f"n_envs={self.given['n_envs']}, but env is a vector of {n_envs}. Leave n_envs out."
             )
-        size = settings.n_steps * n_envs
-        if settings.batch_size > size:
-            warnings.warn(
-                f"batch_size={settings.batch_size} is more than a rollout's "
-                f"n_steps * n_envs = {size} samples, so it is lowered to {size}.",
-                stacklevel=4,
-            )
-            settings = replace(settings, batch_size=size)
-        return settings
+        return self.settings(kind).for_envs(n_envs, self.rollout_size)
 
     def resuming(self, saved: Config, env_name: str | None) -> "Request":
-        """Take what was not asked for from a run. `env_name` is the stored name of our `env`."""
-        changes = self._changes(saved, _RUN)
+        """Fill in what was not asked for from a run. `env_name` is our `env`'s stored name."""
+        policy_changes = self._policy_changes(saved)
+        changes = policy_changes + self._changes(saved, _FIXED_FOR_A_RUN)
         if self.recipe not in (None, saved.recipe):
             changes.insert(0, f"recipe was {saved.recipe} and is now {self.recipe}")
         if env_name and saved.env and not _may_be_same_env(saved.env, env_name):
             changes.insert(0, f"the environment was {saved.env} and is now {env_name}")
-        advice = " To train its policy further with that change, use PPO.load and a new folder."
-        refuse_changes(
-            "Cannot resume the run", changes, advice * (not self._changes(saved, _POLICY))
-        )
+        advice = ""
+        if not policy_changes:
+            advice = (
+                " To train its policy further with that change, "
+                f"use {self.schema.class_name}.load and a new folder."
+            )
+        refuse_changes("Cannot resume the run", changes, advice)
         given = {name: value for name, value in self.given.items() if name != "seed"}
-        env = saved.env if self.env is None else self.env
-        steps, given = self.steps or saved.steps, {**saved.settings, **given}
-        return replace(self, env=env, steps=steps, recipe=saved.recipe, given=given)
+        return replace(
+            self,
+            env=saved.env if self.env is None else self.env,
+            given=saved.settings | given,
+            recipe=saved.recipe,
+            steps=self.steps or saved.steps,
+        )
 
     def loading(self, saved: Config, env_name: str | None, is_instance: bool) -> "Request":
-        """Take what was not asked for from a saved policy, as far as it applies to our `env`."""
-        refuse_changes("Cannot load the policy", self._changes(saved, _POLICY))
+        """Fill in what was not asked for from a saved policy, as far as it suits our `env`.
+
+        `is_instance` says that the user has already made the environment.
+        """
+        refuse_changes("Cannot load the policy", self._policy_changes(saved))
         inherited = dict(saved.settings)
         if env_name is not None and not _is_same_env(saved.env or "", env_name):
-            inherited["env_kwargs"] = {}
+            inherited |= {"env_kwargs": {}, "vectorized": False}
             if not _may_be_same_env(saved.env or "", env_name):
                 inherited["max_episode_steps"] = None
         if env_name is not None and bool(atari_game(saved.env)) != bool(atari_game(env_name)):
             # A game that the user made comes with its wrappers, and counts its limit in steps.
-            for name in (*ATARI, *ATARI_FRAMES, "max_episode_steps"):
+            for name in (*ATARI_SETTINGS, *ATARI_FRAMES, "max_episode_steps"):
                 inherited.pop(name, None)
-        if self.env is not None:  # These were for the run's own folder and environment.
+        if self.env is not None:  # These were meant for the run's own folder and environment.
             inherited |= dict.fromkeys(("eval_every", "eval_env", "save_every"))
+        recipe = saved.recipe
         if is_instance:
             for name in ("n_envs", "env_kwargs", "workers", "overlap", "step_timeout"):
                 inherited.pop(name, None)
-        recipe = (
-            "sb3"
-            if is_instance and "n_envs" in RECIPES.get(saved.recipe or "", {})
-            else saved.recipe
-        )
-        return Request(self.env, None, recipe, {**inherited, **self.given})
+            if "n_envs" in self.schema.recipes.get(recipe or "", {}):
+                recipe = PLAIN_RECIPE
+        return Request(self.schema, self.env, inherited | self.given, recipe)
+
+    def _policy_changes(self, saved: Config) -> list[str]:
+        return self._changes(saved, (*self.schema.network_settings, *_FIXED_FOR_A_POLICY))
 
     def _changes(self, saved: Config, names: tuple[str, ...]) -> list[str]:
-        before, now = to_plain(Settings(**saved.settings)), to_plain(Settings(**self.given))
+        """Describe how the given settings among `names` differ from the saved ones."""
+        before = self.schema.plain(saved.settings)
+        now = self.schema.plain(self.given)
         return [
-            f"{name} was {brief(before[name])} and is now {brief(now[name])}"
+            f"{name} was {short_repr(before[name])} and is now {short_repr(now[name])}"
             for name in names
-            if name in self.given
-            and before[name] != now[name]
-            and (name, now[name]) != ("seed", None)
-            and not holds_not_repeatable(before[name])
-            # A module may have moved. Whether it is the same shows when it gets its weights.
-            and not (name == "encoder" and is_custom(before[name]) and is_custom(now[name]))
+            if name in self.given and _is_change(name, before[name], now[name])
         ]
+
+
+def _is_change(name: str, before: Any, now: Any) -> bool:
+    if before == now or holds_not_repeatable(before):
+        return False
+    if name == "seed":
+        return now is not None
+    if name == "encoder":
+        # The user's module may have moved. Whether it is the same shows when it gets its weights.
+        return not (is_custom(before) and is_custom(now))
+    return True
 
 
 def refuse_changes(action: str, changes: list[str], advice: str = "") -> None:
@@ -164,7 +205,7 @@ def refuse_changes(action: str, changes: list[str], advice: str = "") -> None:
 
 
 def _may_be_same_env(first: str, second: str) -> bool:
-    """An id, and a function or an instance, can only be compared once they are open."""
+    """An id can be compared with a function or an instance only once both are open."""
     if references.is_not_repeatable(first) or references.is_not_repeatable(second):
         return True
     if references.is_reference(first) != references.is_reference(second):
@@ -177,10 +218,12 @@ def _is_same_env(first: str, second: str) -> bool:
 
 
 def identity(name: str) -> str:
-    """A name without what changes when a project moves or is spelled another way."""
-    place, _, last = name.rpartition(":")
-    if game := atari_game(name):
+    """An environment's name in a form that stays the same if the project moves or respells it."""
+    game = atari_game(name)
+    if game:
         return f"ALE/{game}-v5"
+    module, _, last_part = name.rpartition(":")
     if references.is_reference(name):
-        return f"{Path(place).name.removesuffix('.py').rpartition('.')[2]}:{last}"
-    return last.removesuffix("-v0") if last.startswith("dm_control/") else last
+        module_name = Path(module).name.removesuffix(".py").rpartition(".")[2]
+        return f"{module_name}:{last_part}"
+    return last_part.removesuffix("-v0") if last_part.startswith("dm_control/") else last_part

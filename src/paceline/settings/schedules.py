@@ -1,62 +1,44 @@
-"""The settings that change as a run goes on."""
+"""Settings whose value changes as a run goes on."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 from paceline.base.errors import InputError
 from paceline.settings import references
-from paceline.settings.schema import Settings
-from paceline.settings.structures import LINEAR_TO, SAME, Schedule
-from paceline.settings.values import parse, real
+from paceline.settings.common import Settings
+from paceline.settings.structures import LINEAR_TO, Schedule
+from paceline.settings.values import Parser, parse
 
-_SHAPED_BY = {
-    "learning_rate": "lr_schedule",
-    "clip_range": "clip_schedule",
-    "ent_coef": "ent_schedule",
-}
+Curve = Callable[[float], Any]
+"""Gives a setting's value for the remaining share of the run, which falls from 1 to 0."""
 
 
-class Rates(NamedTuple):
-    """The scheduled settings' values for one update."""
+def curve_of(settings: Settings, name: str, shape_name: str | None, rule: Parser[float]) -> Curve:
+    """Make the curve of the setting `name`, whose shape the setting `shape_name` gives.
 
-    learning_rate: float
-    clip_range: float
-    clip_range_vf: float | None
-    ent_coef: float
-
-
-def schedule_of(settings: Settings) -> Callable[[float], Rates]:
-    """Make the function from the remaining progress, 1 down to 0, to the rates.
-
-    A schedule that is stored by name is imported here.
+    Either setting may be the user's own function, whose every result is checked by `rule`. A
+    function that is stored by name is imported here.
     """
-    curves = [_curve(settings, name) for name in Rates._fields]
-    return lambda remaining: Rates._make(curve(remaining) for curve in curves)
-
-
-def _curve(settings: Settings, name: str) -> Callable[[float], float | None]:
     value = getattr(settings, name)
-    if value == SAME:
-        return _curve(settings, "clip_range")
-    shape = getattr(settings, _SHAPED_BY[name]) if name in _SHAPED_BY else "constant"
     is_number = value is None or isinstance(value, float)
-    if shape not in ("constant", "linear") and not str(shape).startswith(LINEAR_TO):
+    shape = "constant" if shape_name is None else getattr(settings, shape_name)
+    is_built_in = shape in ("constant", "linear") or str(shape).startswith(LINEAR_TO)
+    if shape_name is not None and not is_built_in:
         if not is_number:
-            raise InputError(f"{name} and {_SHAPED_BY[name]} are both functions. Give only one.")
-        return _checked(_SHAPED_BY[name], shape)
+            raise InputError(f"{name} and {shape_name} are both functions. Give only one.")
+        return _users_curve(shape_name, shape, rule)
     if not is_number:
-        return _checked(name, value)
+        return _users_curve(name, value, rule)
     if shape == "constant":
         return lambda _: value
     end = 0.0 if shape == "linear" else float(shape.removeprefix(LINEAR_TO))
     return lambda remaining: end + (value - end) * remaining
 
 
-def _checked(name: str, schedule: Schedule) -> Callable[[float], float]:
+def _users_curve(name: str, schedule: Schedule, rule: Parser[float]) -> Curve:
     if references.is_not_repeatable(schedule):
         raise InputError(
             f"{name} was a function that could not be stored: {schedule}. Pass {name} again."
         )
     function = references.find(schedule) if isinstance(schedule, str) else schedule
-    rule = real() if name.startswith("ent_") else real(0)
     return lambda remaining: parse(f"{name}({remaining:g})", rule, function(remaining))

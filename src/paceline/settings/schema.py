@@ -1,234 +1,156 @@
-"""The one definition of the settings.
+"""What an algorithm declares of its settings, for the packages below it to read."""
 
-It feeds the arguments of `PPO`, the flags of `paceline train`, YAML files and `docs/settings.md`.
-The defaults are SB3's.
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from paceline.base.errors import InputError, did_you_mean, short_repr
+from paceline.settings import sb3_habits
+from paceline.settings.common import Settings
+from paceline.settings.fields import Field, fields_of, parse_fields, to_plain
+from paceline.settings.recipes import EnvKind
+from paceline.settings.values import choice, parse
+
+schema_sources: list[Callable[[], Iterable["Schema"]]] = []
+"""Functions that give every algorithm's schema, so that an error can say who has a setting.
+
+The package `algorithms` adds its table here. They are called only for an error, since they import
+the settings of every algorithm.
 """
 
-import dataclasses
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+UNNAMED_ALGORITHM = "ppo"
+"""A file that paceline writes names its algorithm under `algo`, unless it is this one."""
 
-from paceline.base.errors import InputError, brief, did_you_mean
-from paceline.settings import references, structures
-from paceline.settings.habits import refuse_arguments
-from paceline.settings.structures import Encoder, NetArch, Schedule, or_function
-from paceline.settings.values import Parser, boolean, choice, count, optional, parse, real
-
-_ENVIRONMENT, _ROLLOUTS, _LOSS = "Environment", "Rollouts and updates", "Loss"
-_NETWORK, _ATARI, _COMPUTE = "Network", "Atari", "Compute"
-_WATCHING = "Evaluation and logging"
-_MAX_KWARGS_TEXT = 20_000
-_TOO_LARGE = references.not_repeatable("too large")
-_schedule = or_function(structures.schedule_shape)
-_positive = real(0, above=True)
+_RUN_ADVICE = "Use {agent} (--algo {algorithm}) for that run, or choose another folder."
+_FEATURES = {
+    "lstm_hidden_size": "LSTMs",
+    "sequence_length": "LSTMs",
+    "encoder": "encoders for images",
+    "features_dim": "encoders for images",
+}
+"""The feature that a setting belongs to, where its name does not say so."""
 
 
-def _setting(default: Any, parser: Parser[Any], group: str, description: str) -> Any:
-    metadata = {"parser": parser, "group": group, "description": description, "default": default}
-    return dataclasses.field(default_factory=lambda: parser(default), metadata=metadata)
+class Schema(NamedTuple):
+    """One algorithm's settings and recipes. Making one must not import NumPy."""
 
-
-# fmt: off
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """Every setting of a run, parsed and checked."""
-
-    n_envs: int = _setting(1, count(1, 65_536), _ENVIRONMENT,
-        "Copies of the environment.")
-    env_kwargs: dict[str, Any] = _setting(None, structures.keywords, _ENVIRONMENT,
-        "Arguments for making the environment, such as '{g: 9.81}'.")
-    max_episode_steps: int | None = _setting(None, optional(count()), _ENVIRONMENT,
-        "A time limit in simulator steps, in place of a registered environment's own.")
-    frame_skip: int = _setting(1, count(), _ENVIRONMENT,
-        "Simulator steps for each action. Their rewards are summed.")
-    frame_stack: int = _setting(1, count(1, 1024), _ENVIRONMENT,
-        "How many of the latest observations the policy sees.")
-    normalize_obs: bool = _setting(False, boolean, _ENVIRONMENT,
-        "Standardise observations by their running mean and variance, then clip to 10.")
-    normalize_reward: bool = _setting(False, boolean, _ENVIRONMENT,
-        "Divide rewards by the running deviation of the discounted return, then clip to 10.")
-    clip_reward: bool = _setting(False, boolean, _ENVIRONMENT,
-        "Learn from rewards clipped to -1 and 1. Reported returns stay raw.")
-    reward_scale: float = _setting(1.0, _positive, _ENVIRONMENT,
-        "Learn from rewards multiplied by this, after any clipping.")
-
-    n_steps: int = _setting(2048, count(), _ROLLOUTS,
-        "Steps that each environment takes in a rollout.")
-    batch_size: int = _setting(64, count(), _ROLLOUTS,
-        "Samples in a minibatch.")
-    n_epochs: int = _setting(10, count(), _ROLLOUTS,
-        "Passes over each rollout.")
-    learning_rate: float | Schedule = _setting(3e-4, or_function(real(0)), _ROLLOUTS,
-        "Adam's step size.")
-    lr_schedule: Schedule = _setting("constant", _schedule, _ROLLOUTS,
-        "constant, linear (down to 0), or with an end, such as 'linear to 1e-5'.")
-    max_grad_norm: float = _setting(0.5, real(0, above=True, infinite=True), _ROLLOUTS,
-        "A longer gradient is scaled down to this length. inf turns it off.")
-    target_kl: float | None = _setting(None, optional(_positive), _ROLLOUTS,
-        "End an update once a minibatch's approximate KL passes 1.5 times this.")
-    seed: int | None = _setting(None, optional(count(0)), _ROLLOUTS,
-        "Seeds the weights, actions, minibatches and environments. none draws one and records it.")
-
-    gamma: float = _setting(0.99, real(0, 1), _LOSS,
-        "The discount factor.")
-    gae_lambda: float = _setting(0.95, real(0, 1), _LOSS,
-        "The lambda of generalised advantage estimation.")
-    time_horizon: int | None = _setting(None, optional(count()), _LOSS,
-        "The advantage estimate bootstraps after every so many steps of an episode.")
-    normalize_advantage: bool = _setting(True, boolean, _LOSS,
-        "Standardise the advantages of each minibatch.")
-    clip_range: float | Schedule = _setting(0.2, or_function(_positive), _LOSS,
-        "How far the probability ratio may move from 1.")
-    clip_schedule: Schedule = _setting("constant", _schedule, _LOSS,
-        "Like lr_schedule, for clip_range.")
-    clip_range_vf: float | Schedule | None = _setting(None, structures.value_clip, _LOSS,
-        "How far a value may move from its estimate in the rollout. same follows clip_range.")
-    vf_clip_loss: str = _setting("clipped", choice("clipped", "max"), _LOSS,
-        "With clip_range_vf: the clipped error alone (SB3), or the max of both errors (CleanRL).")
-    ent_coef: float | Schedule = _setting(0.0, or_function(real()), _LOSS,
-        "The weight of the entropy bonus.")
-    ent_schedule: Schedule = _setting("constant", _schedule, _LOSS,
-        "Like lr_schedule, for ent_coef.")
-    vf_coef: float = _setting(0.5, real(0), _LOSS,
-        "The weight of the value loss, which is the mean squared error.")
-
-    net_arch: NetArch = _setting("64,64", structures.net_arch, _NETWORK,
-        "Hidden layers: 64,64 for both networks, or '{pi: [64], vf: [128, 128]}'.")
-    activation: str = _setting("tanh", choice("tanh", "relu", "silu", swish="silu"), _NETWORK,
-        "tanh, relu or silu.")
-    log_std_init: float = _setting(0.0, real(-20, 20), _NETWORK,
-        "The first log standard deviation of continuous actions.")
-    ortho_init: bool = _setting(True, boolean, _NETWORK,
-        "Start from orthogonal weights, or else from PyTorch's uniform ones.")
-    encoder: Encoder = _setting("auto", structures.encoder, _NETWORK,
-        "For images: auto, nature, simple, impala, or convolutions as '[[channels, kernel, "
-        "stride], ...]'. Or your own nn.Module, as module:name, for the whole observation.")
-    features_dim: int = _setting(256, count(1, 65_536), _NETWORK,
-        "The features that a built-in encoder makes of each image.")
-    lstm_hidden_size: int | None = _setting(None, optional(count(1, 16_384)), _NETWORK,
-        "Give the policy memory: an LSTM of this width, before the hidden layers.")
-    sequence_length: int = _setting(64, count(), _NETWORK,
-        "The most steps that a gradient flows back through the LSTM.")
-    shared: str = _setting("encoder", structures.sharing, _NETWORK,
-        "What the actor and the critic share: none, encoder, or all but their output layers.")
-
-    sticky_actions: float = _setting(0.0, real(0, 1), _ATARI,
-        "The chance that a frame repeats the action before. Gymnasium's v5 games have 0.25.")
-    terminal_on_life_loss: bool = _setting(True, boolean, _ATARI,
-        "A lost life ends the return that is learned from, but not the game or its score.")
-    noop_max: int = _setting(30, count(0, 10_000), _ATARI,
-        "A game starts after a random wait of up to this many frames.")
-    fire_on_reset: bool = _setting(True, boolean, _ATARI,
-        "Press FIRE when a game starts.")
-
-    eval_every: int | None = _setting(None, optional(count()), _WATCHING,
-        "Evaluate every so many steps and at the end of the budget, and keep the best policy.")
-    eval_episodes: int = _setting(10, count(), _WATCHING,
-        "The episodes of each evaluation.")
-    eval_env: Any = _setting(None, structures.environment, _WATCHING,
-        "The environment to evaluate in. none is another copy of the training's.")
-    save_every: int | None = _setting(None, optional(count()), _WATCHING,
-        "Keep a numbered policy every so many steps.")
-    log_info: list[str] = _setting(None, structures.names, _WATCHING,
-        "Keys of info to average over each rollout, such as drag,lift.")
-
-    learner: str = _setting("auto", choice("auto", "fused", "torch"), _COMPUTE,
-        "fused trains MLPs on the CPU, and torch everything. auto takes fused where it can.")
-    device: str = _setting("auto", structures.device, _COMPUTE,
-        "cpu, cuda, cuda:N or mps. auto puts images on a GPU if there is one.")
-    dtype: str = _setting("float32", choice("float32", "float64"), _COMPUTE,
-        "The precision of the update. float64 needs the torch learner.")
-    threads: int | None = _setting("auto", optional(count(), "auto"), _COMPUTE,
-        "Compute threads. auto takes more than 1 only for a large network. fused uses up to 2.")
-    workers: int = _setting(0, count(0, 1024), _COMPUTE,
-        "Processes to spread the environments over. 0 keeps them in this one.")
-    overlap: bool = _setting(False, boolean, _COMPUTE,
-        "Collect the next rollout in workers during the update, one policy behind.")
-    step_timeout: float | None = _setting(None, optional(_positive), _COMPUTE,
-        "With workers: stop if a step or a reset takes more than this many seconds.")
+    algorithm: str
+    """The algorithm's name in the table of algorithms and in files, such as `ppo`."""
+    settings_type: type[Settings]
+    recipes: Mapping[str, Mapping[str, Any]]
+    """Named sets of settings. They include `recipes.PLAIN_RECIPE`, which changes nothing."""
+    default_recipe: Callable[[object, EnvKind], str]
+    """Chooses a recipe for an environment, when the user names none."""
+    defaults_for: Callable[[EnvKind], Mapping[str, Any]]
+    """Gives the settings that a kind of environment calls for, which any recipe may override."""
+    network_settings: tuple[str, ...]
+    """The settings that shape the network, and so cannot change for a saved policy."""
 
     @property
-    def n_workers(self) -> int:
-        """With the one that `overlap` implies."""
-        return max(self.workers, int(self.overlap))
-# fmt: on
+    def class_name(self) -> str:
+        """The name of the algorithm's agent, such as `PPO`, for messages."""
+        return self.algorithm.upper()
 
+    @property
+    def fields(self) -> dict[str, Field]:
+        settings_type: type = self.settings_type
+        return fields_of(settings_type)
 
-FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
-ONLOOKERS = tuple(name for name in FIELDS if FIELDS[name].metadata["group"] == _WATCHING)
-"""The settings that change nothing that is learned."""
-FALSE_FRIENDS = {
-    **dict.fromkeys(("eval_freq", "eval_interval"), "eval_every"),
-    **dict.fromkeys(("save_freq", "checkpoint_interval"), "save_every"),
-    "info_keywords": "log_info",
-    **dict.fromkeys(("total_timesteps", "n_timesteps", "timesteps", "max_steps"), "steps"),
-    "lr": "learning_rate",
-    "policy_kwargs": "net_arch",
-    "features_extractor_class": "encoder",
-    "share_features_extractor": "shared",
-    **dict.fromkeys(("lstm", "memory", "recurrent"), "lstm_hidden_size"),
-    **dict.fromkeys(("repeat_action_probability", "action_repeat_probability"), "sticky_actions"),
-    "episodic_life": "terminal_on_life_loss",
-}
-"""Other libraries' names, whose nearest spelling here means something else."""
+    def sole_default_recipe(self) -> str | None:
+        """The recipe that applies if the user names none, unless the environment chooses that."""
+        names = {self.default_recipe(None, EnvKind(continuous)) for continuous in (False, True)}
+        return names.pop() if len(names) == 1 else None
 
-
-def default_text(name: str) -> str:
-    """A setting's default as one would type it."""
-    return str(FIELDS[name].metadata["default"]).lower()
-
-
-def parse_settings(given: Mapping[str, Any], also_known: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Check each name and value. `also_known` are the caller's own keys, for suggestions."""
-    refuse_arguments(given)
-    if "steps" in given:
-        raise InputError(
-            f"steps is not a setting. Pass it to learn: learn({brief(given['steps'])})."
-        )
-    for name in given:
-        if name not in FIELDS:
-            nearest = did_you_mean(FALSE_FRIENDS.get(name, name), [*FIELDS, *also_known])
+    def parse(self, given: Mapping[str, Any], also_known: tuple[str, ...] = ()) -> dict[str, Any]:
+        """Check each name and value. `also_known` are the caller's own keys, for suggestions."""
+        sb3_habits.refuse_keywords(self.class_name, given, self.fields)
+        if "algo" in given:
+            raise self._algo_error(given["algo"])
+        if "steps" in given:
             raise InputError(
-                f"There is no setting {brief(name)}."
-                + (nearest or " `paceline train --help` lists them.")
+                f"steps is not a setting. Pass it to learn: learn({short_repr(given['steps'])})."
             )
-    return {name: parse(name, FIELDS[name].metadata["parser"], given[name]) for name in given}
+        unknown = [name for name in given if name not in self.fields]
+        if unknown:
+            raise self._unknown_setting_error(unknown[0], also_known)
+        return parse_fields(self.settings_type, given)
+
+    def _algo_error(self, algorithm: Any) -> InputError:
+        known = _known_schemas()
+        named = [each for each in known if each.algorithm == str(algorithm).strip().lower()]
+        classes = _listed([f"paceline.{each.class_name}" for each in named or known], "or")
+        return InputError(
+            f"algo is not a setting: each algorithm has its own class. Use {classes}, without algo."
+        )
+
+    def _unknown_setting_error(self, name: str, also_known: tuple[str, ...]) -> InputError:
+        meant = sb3_habits.our_name_for(name) or name
+        owners = [each for each in _known_schemas() if meant in each.fields]
+        if owners and meant not in self.fields:
+            feature = _FEATURES.get(meant, "it" if meant == name else f"it, as {meant}")
+            return InputError(
+                f"There is no setting {short_repr(name)} for {self.class_name}. "
+                f"{_only(owners, feature)}, or leave {name} out."
+            )
+        algo_flag = "" if self.algorithm == UNNAMED_ALGORITHM else f" --algo {self.algorithm}"
+        return InputError(
+            f"There is no setting {short_repr(name)}."
+            + (
+                did_you_mean(meant, [*self.fields, *also_known])
+                or f" `paceline train{algo_flag} --help` lists them."
+            )
+        )
+
+    def parse_recipe(self, name: Any) -> str:
+        word = str(name).strip().lower()
+        if word not in self.recipes:
+            owners = [each for each in _known_schemas() if word in each.recipes]
+            if owners:
+                raise InputError(
+                    f"recipe={short_repr(name)} is not valid for {self.class_name}, whose recipes "
+                    f"are {_listed(list(self.recipes), 'and')}. {_only(owners, 'that one')}, or "
+                    "choose another recipe."
+                )
+        return parse("recipe", choice(*self.recipes), name)
+
+    def plain(self, parsed: Mapping[str, Any]) -> dict[str, Any]:
+        """Every setting as a file holds it, with the defaults for those that `parsed` lacks."""
+        return to_plain(self.settings_type(**parsed))
+
+    def require_own(self, algorithm: str | None, advice: str = _RUN_ADVICE) -> "Schema":
+        """A `SchemaLookup` that gives this schema, and refuses the files of other algorithms.
+
+        `advice` ends the error. In it, `{agent}` and `{algorithm}` are those of the file.
+        """
+        if algorithm is None or algorithm == self.algorithm:
+            return self
+        known = [each.algorithm for each in _known_schemas()]
+        if algorithm in known:
+            way_out = advice.format(agent=algorithm.upper(), algorithm=algorithm)
+        else:
+            way_out = f"This version has {', '.join(known)}."
+        raise InputError(
+            f"it is for the algorithm {short_repr(algorithm)}, and not for {self.class_name}. "
+            + way_out
+        )
 
 
-def to_plain(settings: Settings) -> dict[str, Any]:
-    """The settings as a file holds them: plain values, with functions by name."""
-    plain = {name: _plain(getattr(settings, name)) for name in FIELDS}
-    pi, vf = map(list, settings.net_arch)
-    plain["net_arch"] = pi if pi == vf else {"pi": pi, "vf": vf}
-    if isinstance(settings.encoder, tuple):
-        plain["encoder"] = [list(each) for each in settings.encoder]
-    kwargs = plain["env_kwargs"]
-    while len(ascii(kwargs)) > _MAX_KWARGS_TEXT:  # Or the file would be too large to read back.
-        largest = max(kwargs, key=lambda key: len(ascii(kwargs[key])))
-        if kwargs[largest] == _TOO_LARGE:
-            raise InputError(f"env_kwargs has too many names to be stored: {len(kwargs):,}.")
-        kwargs[largest] = _TOO_LARGE
-    return plain
+SchemaLookup = Callable[[str | None], Schema]
+"""Gives the schema of the algorithm that a file names. None asks for the caller's default."""
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if getattr(value, "shape", None) == () and type(value.item()) in (bool, int, float, str):
-        return value.item()
-    if depth < 10 and type(value) is dict and all(type(key) in (str, int) for key in value):
-        return {key: _plain(each, depth + 1) for key, each in value.items()}
-    if depth < 10 and type(value) in (list, tuple) and len(value) <= 1000:
-        return type(value)(_plain(each, depth + 1) for each in value)
-    if depth == 0 and callable(value):
-        return references.name_of(value)
-    return references.not_repeatable(type(value).__name__)
+def _known_schemas() -> list[Schema]:
+    return [schema for source in schema_sources for schema in source()]
 
 
-def holds_not_repeatable(value: Any) -> bool:
-    if isinstance(value, dict):
-        return any(map(holds_not_repeatable, value.values()))
-    if isinstance(value, list | tuple):
-        return any(map(holds_not_repeatable, value))
-    return references.is_not_repeatable(value)
+def _only(owners: Sequence[Schema], feature: str) -> str:
+    """Begin a sentence that says which algorithms have a feature, and how to choose them."""
+    names = _listed([each.class_name for each in owners], "and")
+    flag = f"--algo {_listed([each.algorithm for each in owners], 'or')}"
+    if len(owners) == 1:
+        return f"Only {names} has {feature}: use {names} ({flag})"
+    return f"Only {names} have {feature}: use one of them ({flag})"
+
+
+def _listed(words: Sequence[str], conjunction: str) -> str:
+    """Join words as in `a, b and c`."""
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

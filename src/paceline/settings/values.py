@@ -1,6 +1,7 @@
 """Parsers for single values. Each takes a Python value or the text that a person would type.
 
-A parser raises `Expected` with the rule that the value broke; `parse` adds the name and the value.
+A parser raises `Expected` with the rule that the value broke. `parse` turns that into an error
+that also gives the setting's name and the value.
 """
 
 import math
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from paceline.base.errors import InputError, brief, did_you_mean
+from paceline.base.errors import InputError, did_you_mean, short_repr
 
 _T = TypeVar("_T")
 Parser = Callable[[Any], _T]
@@ -25,21 +26,26 @@ BOOLEANS = {
 
 
 class Expected(Exception):  # noqa: N818
-    """What the value should have been, and perhaps a hint that follows."""
+    """A value broke a `rule`, which completes "it must be". A `hint` is a further sentence."""
 
     def __init__(self, rule: str, hint: str = "") -> None:
-        self.rule, self.hint = rule, hint
+        self.rule = rule
+        self.hint = hint
 
 
 def parse(name: str, parser: Parser[_T], value: Any) -> _T:
+    """Apply `parser` to the `value` of the setting or argument called `name`."""
     try:
         return parser(value)
     except Expected as expected:
-        message = f"{name}={brief(value)} is not valid: it must be {expected.rule}.{expected.hint}"
+        message = (
+            f"{name}={short_repr(value)} is not valid: it must be {expected.rule}.{expected.hint}"
+        )
         raise InputError(message) from None
 
 
-def _decimal(value: Any) -> Decimal | None:
+def _exact_number(value: Any) -> Decimal | None:
+    """The number that `value` is or spells, without rounding. None if it is not a number."""
     if isinstance(value, bool):
         return None
     if isinstance(value, numbers.Integral):
@@ -57,10 +63,10 @@ def _decimal(value: Any) -> Decimal | None:
 
 
 def count(minimum: int = 1, maximum: int = _MAX_COUNT) -> Parser[int]:
-    """A whole number: `200000`, `200_000`, `2e5` or `200k`."""
+    """Make a parser for a whole number, written as `200000`, `200_000`, `2e5` or `200k`."""
 
     def parser(value: Any) -> int:
-        number = _decimal(value)
+        number = _exact_number(value)
         if number is not None and number > maximum:
             raise Expected(f"at most {maximum:,}")
         if number is None or number < minimum or number != number.to_integral_value():
@@ -73,7 +79,10 @@ def count(minimum: int = 1, maximum: int = _MAX_COUNT) -> Parser[int]:
 def real(
     low: float = -math.inf, high: float = math.inf, *, above: bool = False, infinite: bool = False
 ) -> Parser[float]:
-    """A number from `low` to `high`; `above` leaves out `low` itself."""
+    """Make a parser for a float from `low` to `high`.
+
+    With `above`, `low` itself is refused. With `infinite`, infinity is accepted.
+    """
     if high < math.inf:
         rule = f"a number from {low:g} to {high:g}"
     elif low > -math.inf:
@@ -82,8 +91,8 @@ def real(
         rule = "a finite number"
 
     def parser(value: Any) -> float:
-        decimal = _decimal(value)
-        number = math.nan if decimal is None else float(decimal)
+        exact = _exact_number(value)
+        number = math.nan if exact is None else float(exact)
         in_range = low <= number <= high and not (above and number == low)
         if not in_range or (math.isinf(number) and not infinite):
             raise Expected(rule, _comma_hint(value))
@@ -93,8 +102,8 @@ def real(
 
 
 def _comma_hint(value: Any) -> str:
-    ambiguous = isinstance(value, str) and "," in value
-    return " Write numbers without commas, as 0.5 or 200_000." if ambiguous else ""
+    has_comma = isinstance(value, str) and "," in value
+    return " Write numbers without commas, as 0.5 or 200_000." if has_comma else ""
 
 
 def boolean(value: Any) -> bool:
@@ -105,6 +114,8 @@ def boolean(value: Any) -> bool:
 
 
 def choice(*options: str, **aliases: str) -> Parser[str]:
+    """Make a parser for one of the `options`, in any case. `aliases` are other names for them."""
+
     def parser(value: Any) -> str:
         word = value.strip().lower() if isinstance(value, str) else ""
         word = aliases.get(word, word)
@@ -116,7 +127,7 @@ def choice(*options: str, **aliases: str) -> Parser[str]:
 
 
 def optional(inner: Parser[_T], word: str = "none") -> Parser[_T | None]:
-    """`None`, which may be typed `none`, `null` or `word`; or else what `inner` takes."""
+    """Extend the parser `inner` to accept `None`, which may be typed `none`, `null` or `word`."""
 
     def parser(value: Any) -> _T | None:
         if value is None or (

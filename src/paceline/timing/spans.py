@@ -6,11 +6,11 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, TypeVar, cast
 
-from paceline.base.errors import InputError, brief
-from paceline.timing.recorder import record_span
+from paceline.base.errors import InputError, short_repr
+from paceline.timing.recording.recorder import record_span
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-MAX_NAME = 200
+MAX_NAME_LENGTH = 200
 
 
 class span:  # noqa: N801
@@ -29,9 +29,11 @@ class span:  # noqa: N801
 
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):
-            raise InputError(f'span needs a name, as in @span("physics"), but got {brief(name)}.')
-        self._name = name[:MAX_NAME]
-        self._starts: list[float] = []
+            raise InputError(
+                f'span needs a name, as in @span("physics"), but got {short_repr(name)}.'
+            )
+        self._name = name[:MAX_NAME_LENGTH]
+        self._starts: list[float] = []  # A stack, so that a span can be entered inside itself.
 
     def __enter__(self) -> None:
         self._starts.append(perf_counter())

@@ -1,1 +1,1 @@
-"""Serve run folders to a browser."""
+"""The server behind `paceline watch`, and in `static/` the page that it serves."""

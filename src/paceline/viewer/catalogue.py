@@ -1,4 +1,7 @@
-"""Find what there is to show under a folder. Links are not followed, so nothing outside it is."""
+"""Find the runs, profiles, recordings and suites under a folder.
+
+Symbolic links are not followed, so nothing outside the folder is ever listed.
+"""
 
 import os
 import threading
@@ -9,28 +12,37 @@ from pathlib import Path
 
 from paceline.viewer.entries import Entry, kinds_in
 
-MAX_DEPTH, MAX_FOLDERS = 8, 50_000
-_SKIPPED = {"node_modules", "__pycache__", "site-packages"}
-_RESCAN_S, _SCANNING_SHARE = 0.5, 0.02
+MAX_DEPTH = 8
+MAX_FOLDERS = 50_000
+_SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
+_MIN_RESCAN_S = 0.5
+_MAX_SCANNING_SHARE = 0.02
+"""A large folder is scanned less often, so that scans take at most this share of the time."""
 
 
 class Catalogue:
+    """The entries under `root`. An entry's key is its path relative to `root`."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
         self.is_cut_short = False
+        """Whether the last scan stopped at `MAX_FOLDERS`."""
         self._entries: dict[str, Entry] = {}
-        self._lock, self._scan_at = threading.Lock(), 0.0
+        self._lock = threading.Lock()
+        self._next_scan_at = 0.0
 
     def entries(self) -> list[Entry]:
+        """Return the entries, after scanning the folder again if that is due."""
         with self._lock:
-            if (start := time.monotonic()) >= self._scan_at:
+            start = time.monotonic()
+            if start >= self._next_scan_at:
                 self._entries = dict(self._scan())
-                now = time.monotonic()
-                self._scan_at = now + max(_RESCAN_S, (now - start) / _SCANNING_SHARE)
+                end = time.monotonic()
+                self._next_scan_at = end + max(_MIN_RESCAN_S, (end - start) / _MAX_SCANNING_SHARE)
             return list(self._entries.values())
 
     def find(self, key: str) -> Entry:
-        """Raises `FileNotFoundError` for all but the key of an entry."""
+        """Return the entry with that key, or raise `FileNotFoundError` if there is none."""
         if key not in self._entries:
             self.entries()
         entry = self._entries.get(key)
@@ -40,12 +52,15 @@ class Catalogue:
 
     def _scan(self) -> Iterator[tuple[str, Entry]]:
         root = self.root.resolve()
-        pending, seen = deque([(root, 0)]), 0
-        while pending and seen < MAX_FOLDERS:
-            (folder, depth), seen = pending.popleft(), seen + 1
+        pending = deque([(root, 0)])
+        n_scanned = 0
+        while pending and n_scanned < MAX_FOLDERS:
+            folder, depth = pending.popleft()
+            n_scanned += 1
             files, folders = _listing(folder)
-            if kinds := kinds_in(folder, files, folders):
-                # A name that is not UTF-8 must still make a key, and one of its own.
+            kinds = kinds_in(folder, files, folders)
+            if kinds:
+                # A name that is not valid UTF-8 is escaped, in a way that keeps the keys unique.
                 name = os.fsencode(folder.relative_to(root).as_posix().replace("\\", "\\\\"))
                 key = name.decode(errors="backslashreplace")
                 entry = self._entries.get(key)
@@ -54,12 +69,14 @@ class Catalogue:
                 entry.kinds = kinds
                 yield key, entry
             if depth < MAX_DEPTH and "pyvenv.cfg" not in files:
-                pending += [(folder / name, depth + 1) for name in sorted(folders - _SKIPPED)]
+                pending += [
+                    (folder / name, depth + 1) for name in sorted(folders - _SKIPPED_FOLDERS)
+                ]
         self.is_cut_short = bool(pending)
 
 
 def _listing(folder: Path) -> tuple[set[str], set[str]]:
-    """The names of the plain files and folders that are not hidden."""
+    """Return the names of the regular files, and those of the subfolders that are not hidden."""
     files, folders = set(), set()
     try:
         with os.scandir(folder) as listing:
@@ -68,6 +85,6 @@ def _listing(folder: Path) -> tuple[set[str], set[str]]:
                     folders.add(each.name)
                 elif each.is_file(follow_symlinks=False):
                     files.add(each.name)
-    except OSError:  # It is gone, or closed to us: there is nothing to show in it.
+    except OSError:  # The folder was deleted or may not be read, so it has nothing to show.
         return set(), set()
     return files, folders

@@ -1,61 +1,56 @@
-"""`python -m paceline.viewer.play RUN FOLDER`: stream a run's newest policy as it acts."""
+"""The process behind the Play button. It streams a run's newest policy as that policy acts."""
 
 import contextlib
+import functools
 import os
 import shutil
-import signal
 import sys
-import threading
-import time
 import traceback
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-_GRACE_S = 2.0
-_NICE = 10  # A tenth of a core that training wants too. At 19 it would take minutes to start.
+from paceline.base.errors import PacelineError
+
+if TYPE_CHECKING:
+    from paceline.base.processes.parent_watcher import ParentWatcher
+
+MAX_ERROR_BYTES = 4000
+# This leaves Play a tenth of a core that training also wants. At 19, it takes minutes to start.
+_NICENESS = 10
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LP_NUM_THREADS")
 
 
-def main(run: Path, folder: Path) -> int:
-    _give_way()
-    threading.Thread(target=_end_with_the_viewer, args=(folder,), daemon=True).start()
-    # Loaded late: by now the priority is low, and the compute threads are limited.
-    from paceline.base.errors import PacelineError
-    from paceline.viewer.performance import perform
-
+def play(connection: Any, watcher: "ParentWatcher", run: Path, folder: Path) -> None:
+    """Stream into `folder` until told to stop, then delete it. The only message is an error."""
+    delete_folder = functools.partial(shutil.rmtree, folder, ignore_errors=True)
+    watcher.call_before_kill(delete_folder)
     try:
-        perform(run, folder)
-    except Exception as error:
-        # The viewer shows what follows the last zero.
-        message = str(error) if isinstance(error, PacelineError) else traceback.format_exc()
-        print(f"\0{message}", file=sys.stderr, flush=True)
+        _yield_to_training()
+        watcher.interrupt_on_stop()  # The exception closes the environment on its way out.
+        # NumPy reads the thread limits when it is imported, so this import has to come last.
+        from paceline.viewer.policy_player import play_policy
+
+        play_policy(run, folder)
     except KeyboardInterrupt:
-        return 0
+        return
+    except Exception as error:
+        message = str(error) if isinstance(error, PacelineError) else traceback.format_exc()
+        connection.send_bytes(message.encode(errors="backslashreplace")[-MAX_ERROR_BYTES:])
+        sys.exit(1)
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
-    return 1
+        delete_folder()
 
 
-def _give_way() -> None:
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LP_NUM_THREADS"):
+def _yield_to_training() -> None:
+    """Use one compute thread, at a low priority."""
+    for name in _THREAD_LIMITS:
         os.environ[name] = "1"
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     if sys.platform == "win32":
         import psutil
 
         psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
     else:
-        os.nice(_NICE)
-        # Linux may share the cores out by session first, and this process has its own.
-        with contextlib.suppress(OSError):  # It does not, here.
-            Path("/proc/self/autogroup").write_text(str(_NICE))
-
-
-def _end_with_the_viewer(folder: Path) -> None:
-    os.read(0, 1)
-    signal.raise_signal(signal.SIGINT)  # So that the environment is closed, if it can be.
-    time.sleep(_GRACE_S)
-    shutil.rmtree(folder, ignore_errors=True)
-    os._exit(0)
-
-
-if __name__ == "__main__":
-    sys.exit(main(*map(Path, sys.argv[1:])))
+        os.nice(_NICENESS)
+        # With autogroups, Linux divides the CPU among sessions first, and we have our own session.
+        with contextlib.suppress(OSError):  # This system has no autogroups.
+            Path("/proc/self/autogroup").write_text(str(_NICENESS))

@@ -1,84 +1,102 @@
-"""The processes behind Play: one for each run that a page is showing."""
+"""The viewer's handles on the processes behind Play: one for each run that a page is playing."""
 
+import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import threading
 import time
 from pathlib import Path
 
 from paceline.base.errors import InputError
-from paceline.runs.frames.layout import FOLDER, HEAD
+from paceline.runs.frames.layout import FOLDER, INFO_FILE
 from paceline.runs.frames.reader import Recording
+from paceline.viewer.play import MAX_ERROR_BYTES, play
 
 MAX_PLAYERS = 4
-_UNWATCHED_S, _CLOSE_S, _MAX_MESSAGE = 15.0, 3.0, 4000
+_UNWATCHED_TIMEOUT_S = 15.0
+_CLOSE_TIMEOUT_S = 3.0
 
 
 class Player:
-    """It streams into a temporary folder, and ends when its standard input is closed."""
+    """A child process that plays one run, and streams the pictures into a temporary folder."""
 
     def __init__(self, run: Path) -> None:
-        self.lock, self.watched_at = threading.Lock(), time.monotonic()
+        from paceline.base.processes.child import Child  # Imported late: it loads loky.
+
+        self.lock = threading.Lock()
+        self.watched_at = time.monotonic()
         self._folder = Path(tempfile.mkdtemp(prefix="paceline-play-")).resolve()
         self._recording = Recording(self._folder / FOLDER)
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "paceline.viewer.play", run, self._folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=self._errors,
-            start_new_session=True,
-        )
+        self._error: str | None = None
+        # The file is opened here so that it can still be read after the child deletes the folder.
+        stderr_path = self._folder / "stderr.txt"
+        self._stderr = stderr_path.open("w+b")
+        try:
+            self._child = Child(play, run, self._folder, detached=True, stderr=stderr_path)
+        except OSError as error:  # For example, the viewer's current folder has been deleted.
+            self._stderr.close()
+            shutil.rmtree(self._folder)
+            raise InputError(f"Play cannot start: {error}. Start the viewer again.") from None
 
     @property
     def has_ended(self) -> bool:
-        return self._process.poll() is not None
+        return self._child.exit_code is not None
 
     def recording(self) -> Recording:
-        """Raises what ended the process, or `FileNotFoundError` while it is starting."""
+        """Raises `FileNotFoundError` while the process starts, and `InputError` once it ended."""
         self.watched_at = time.monotonic()
         if self.has_ended:
-            self._errors.seek(max(0, self._errors.seek(0, 2) - _MAX_MESSAGE))
-            message = self._errors.read().decode(errors="replace").rpartition("\0")[2].strip()
-            raise InputError(message or f"Play ended with code {self._process.returncode}.")
-        if not (self._folder / FOLDER / HEAD).exists():
+            raise InputError(self._why_it_ended())
+        if not (self._folder / FOLDER / INFO_FILE).exists():
             raise FileNotFoundError(self._folder)
         return self._recording
+
+    def _why_it_ended(self) -> str:
+        """Return the error that the child sent, or else the last of its standard error."""
+        if self._error is None:
+            data = self._child.last_message() or self._end_of_stderr()
+            text = data.decode(errors="replace").strip()
+            self._error = text or f"Play ended with code {self._child.exit_code}."
+        return self._error
+
+    def _end_of_stderr(self) -> bytes:
+        size = self._stderr.seek(0, os.SEEK_END)
+        self._stderr.seek(max(0, size - MAX_ERROR_BYTES))
+        return self._stderr.read()
 
     def frames_state(self) -> str:
         return "running"
 
     def close(self) -> None:
-        with self.lock, self._errors:
-            try:
-                self._process.communicate(timeout=_CLOSE_S)
-            except subprocess.TimeoutExpired:
-                self._process.kill()
-                self._process.wait()
+        with self.lock:
+            self._child.ask_to_stop()
+            self._child.end(time.monotonic() + _CLOSE_TIMEOUT_S)
+            self._stderr.close()
             shutil.rmtree(self._folder, ignore_errors=True)
 
 
 class Players:
-    """A player that no page has asked about for a while is ended."""
+    """All the players, by their run's key. One that no page has asked about lately is stopped."""
 
     def __init__(self) -> None:
         self._players: dict[str, Player] = {}
-        self._lock, self._is_closed = threading.Lock(), threading.Event()
-        threading.Thread(target=self._end_the_unwatched, daemon=True).start()
+        self._lock = threading.Lock()
+        self._is_closed = threading.Event()
+        threading.Thread(target=self._stop_unwatched_players, daemon=True).start()
 
     def start(self, key: str, run: Path) -> None:
         with self._lock:
-            for name in [name for name, each in self._players.items() if each.has_ended]:
-                self._players.pop(name).close()
+            ended_keys = [name for name, player in self._players.items() if player.has_ended]
+            for ended_key in ended_keys:
+                self._players.pop(ended_key).close()
             if key not in self._players:
                 if len(self._players) >= MAX_PLAYERS:
                     raise InputError(f"{MAX_PLAYERS} runs are playing already. Stop one first.")
                 self._players[key] = Player(run)
 
     def find(self, key: str) -> Player:
-        if (player := self._players.get(key)) is None:
+        player = self._players.get(key)
+        if player is None:
             raise InputError("Play has stopped, as it does when no page shows it.")
         return player
 
@@ -88,10 +106,10 @@ class Players:
         if player is not None:
             player.close()
 
-    def _end_the_unwatched(self) -> None:
+    def _stop_unwatched_players(self) -> None:
         while not self._is_closed.wait(1.0):
             for key, player in list(self._players.items()):
-                if time.monotonic() - player.watched_at > _UNWATCHED_S:
+                if time.monotonic() - player.watched_at > _UNWATCHED_TIMEOUT_S:
                     self.stop(key)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""What the page may ask for. These routes are private to it."""
+"""The HTTP routes. They are private: only the viewer's own page calls them."""
 
 import mimetypes
 from collections.abc import Callable
@@ -19,41 +19,46 @@ from paceline.base.text import printable
 from paceline.settings.values import count, optional, parse
 from paceline.viewer import frames
 from paceline.viewer.catalogue import Catalogue
-from paceline.viewer.confinement import stamp
 from paceline.viewer.entries import Entry
+from paceline.viewer.file_checks import checked_stamp
 from paceline.viewer.players import Player, Players
 
 _Query = dict[str, str]
 
 
 def application(catalogue: Catalogue, players: Players) -> Starlette:
-    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise.
+    mimetypes.add_type("text/javascript", ".js")  # The Windows registry may give another type.
     api = _Api(catalogue, players)
-    reading = (api.entries, api.curves, api.details, api.scores, api.frame, api.static, api.history)
-    routes = [_route(each, "GET") for each in reading]
+    readers = (api.entries, api.curves, api.details, api.scores, api.frame, api.static, api.history)
+    routes = [_route(each, "GET") for each in readers]
     routes += [_route(each, "POST") for each in (api.play, api.stop)]
     page = Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
-    packing = Middleware(GZipMiddleware, minimum_size=50_000, compresslevel=1)
-    return Starlette(routes=[*routes, page], middleware=[packing])
+    compression = Middleware(GZipMiddleware, minimum_size=50_000, compresslevel=1)
+    return Starlette(routes=[*routes, page], middleware=[compression])
 
 
-def _route(answer: Callable[[_Query], Any], method: str) -> Route:
+def _route(handler: Callable[[_Query], Any], method: str) -> Route:
+    """Serve a method of `_Api` at `/api/NAME`, with its result or its error as JSON."""
+
     def endpoint(request: Request) -> Response:
-        # A refusal is an answer like any other, since a browser logs a failed request as an error.
+        # Errors get status 200 too, because a browser logs every failed request in its console.
         try:
-            data = {"result": answer(dict(request.query_params))}
+            data = {"result": handler(dict(request.query_params))}
         except FileNotFoundError:
             data = {"missing": True}
         except (PacelineError, OSError) as error:
             data = {"error": "\n".join(map(printable, str(error).splitlines()))}
         return Response(msgspec.json.encode(data), media_type="application/json")
 
-    return Route(f"/api/{answer.__name__}", endpoint, methods=[method])
+    return Route(f"/api/{handler.__name__}", endpoint, methods=[method])
 
 
 class _Api:
+    """Each public method is a route. It takes the request's query, and returns the result."""
+
     def __init__(self, catalogue: Catalogue, players: Players) -> None:
-        self._catalogue, self._players = catalogue, players
+        self._catalogue = catalogue
+        self._players = players
 
     def entries(self, _: _Query) -> Any:
         summaries = []
@@ -64,35 +69,44 @@ class _Api:
         return {"root": root, "entries": summaries, "is_cut_short": self._catalogue.is_cut_short}
 
     def curves(self, query: _Query) -> Any:
-        with (entry := self._entry(query)).lock:
+        entry = self._entry(query)
+        with entry.lock:
             return entry.curves()
 
     def details(self, query: _Query) -> Any:
-        with (entry := self._entry(query)).lock:
+        entry = self._entry(query)
+        with entry.lock:
             return entry.details()
 
     def scores(self, query: _Query) -> Any:
-        with (entry := self._entry(query)).lock:
+        entry = self._entry(query)
+        with entry.lock:
             return entry.suite.scores()
 
     def frame(self, query: _Query) -> Any:
-        wanted = frames.Wanted(
-            _number(query, "number"), _number(query, "episode"), query.get("known"), "hold" in query
+        request = frames.FrameRequest(
+            number=_optional_count(query, "number"),
+            episode=_optional_count(query, "episode"),
+            known_id=query.get("known"),
+            is_paused="hold" in query,
         )
-        with (source := self._source(query)).lock:
-            return {**frames.frame_at(source.recording(), wanted), "writer": source.frames_state()}
+        source = self._frame_source(query)
+        with source.lock:
+            return {**frames.frame_at(source.recording(), request), "writer": source.frames_state()}
 
     def static(self, query: _Query) -> Any:
-        with (source := self._source(query)).lock:
-            return frames.static_at(source.recording(), _number(query, "number") or 0)
+        source = self._frame_source(query)
+        with source.lock:
+            return frames.static_at(source.recording(), _optional_count(query, "number") or 0)
 
     def history(self, query: _Query) -> Any:
-        with (source := self._source(query)).lock:
-            return frames.history_before(source.recording(), _number(query, "number") or 0)
+        source = self._frame_source(query)
+        with source.lock:
+            return frames.history_before(source.recording(), _optional_count(query, "number") or 0)
 
     def play(self, query: _Query) -> None:
         entry = self._entry(query)
-        if "run" not in entry.kinds or not stamp(entry.folder.policy):
+        if "run" not in entry.kinds or not checked_stamp(entry.folder.policy):
             raise InputError("There is no policy here to play.")
         self._players.start(entry.key, entry.folder.home)
 
@@ -102,9 +116,9 @@ class _Api:
     def _entry(self, query: _Query) -> Entry:
         return self._catalogue.find(query.get("key", ""))
 
-    def _source(self, query: _Query) -> Entry | Player:
+    def _frame_source(self, query: _Query) -> Entry | Player:
         return self._players.find(query.get("key", "")) if "play" in query else self._entry(query)
 
 
-def _number(query: _Query, name: str) -> int | None:
+def _optional_count(query: _Query, name: str) -> int | None:
     return parse(name, optional(count(0)), query.get(name))

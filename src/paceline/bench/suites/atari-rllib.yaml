@@ -20,7 +20,7 @@ settings:
 notes:
   - >-
     Unlike RLlib, these runs have no KL penalty and no cap on the value loss, scale pixels from
-    0 to 1, collect their 4,000 steps from 8 games, and press FIRE only when a game starts.
+    0 to 1, and collect their 4,000 steps from 8 games.
 envs: [
   ALE/Alien-v5, ALE/Amidar-v5, ALE/Assault-v5, ALE/Asterix-v5, ALE/Asteroids-v5, ALE/Atlantis-v5,
   ALE/BankHeist-v5, ALE/BattleZone-v5, ALE/BeamRider-v5, ALE/Berzerk-v5, ALE/Bowling-v5,

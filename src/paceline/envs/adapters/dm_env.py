@@ -1,4 +1,4 @@
-"""Environments with DeepMind's `dm_env` interface."""
+"""Present an environment with DeepMind's `dm_env` interface as a Gymnasium one."""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -8,29 +8,35 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from paceline.base.errors import InputError, brief
-from paceline.envs.results import MalformedResultError
+from paceline.base.errors import InputError, short_repr
+from paceline.envs.errors import MalformedResultError
 
-_LAST = 2  # dm_env.StepType.LAST
+_LAST_STEP = 2  # This is dm_env.StepType.LAST, which spares the import of dm_env.
 
 
-def convert_spec(spec: Any, place: str) -> Any:
+def convert_spec(spec: Any, name: str) -> Any:
+    """Convert an observation spec or an action spec to a Gymnasium space.
+
+    `name` is what error messages call the spec. It begins with "observation" or "action".
+    """
     if isinstance(spec, Mapping):
-        items = ((key, convert_spec(each, f"{place}[{key!r}]")) for key, each in spec.items())
-        return spaces.Dict(OrderedDict(items))
+        items = [(key, convert_spec(each, f"{name}[{key!r}]")) for key, each in spec.items()]
+        return spaces.Dict(OrderedDict(items))  # Gymnasium would sort the keys of a plain dict.
     if isinstance(spec, tuple | list):
-        return spaces.Tuple([convert_spec(each, f"{place}[{i}]") for i, each in enumerate(spec)])
+        return spaces.Tuple([convert_spec(each, f"{name}[{i}]") for i, each in enumerate(spec)])
     if hasattr(spec, "num_values"):
         return spaces.Discrete(spec.num_values)
     dtype = np.dtype(spec.dtype)
     if dtype.kind not in "biuf":
-        raise InputError(f"{place} is {brief(spec)}, which does not hold numbers of a fixed size.")
-    widest: tuple[Any, Any] = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
-    if dtype.kind in "iu":
-        widest = np.iinfo(dtype).min, np.iinfo(dtype).max
-    bounds = (spec.minimum, spec.maximum) if hasattr(spec, "minimum") else widest
-    low, high = (np.full(spec.shape, each, dtype) for each in bounds)
-    if place.startswith("action") and dtype.kind in "iu" and hasattr(spec, "minimum"):
+        raise InputError(
+            f"{name} is {short_repr(spec)}, which does not hold numbers of a fixed size."
+        )
+    is_bounded = hasattr(spec, "minimum")
+    minimum, maximum = (spec.minimum, spec.maximum) if is_bounded else _range_of(dtype)
+    low = np.full(spec.shape, minimum, dtype)
+    high = np.full(spec.shape, maximum, dtype)
+    if name.startswith("action") and dtype.kind in "iu" and is_bounded:
+        # An action of bounded integers is a choice among them.
         counts = high.astype(np.int64) - low + 1
         if not spec.shape:
             return spaces.Discrete(int(counts), start=int(low))
@@ -38,10 +44,20 @@ def convert_spec(spec: Any, place: str) -> Any:
     return spaces.Box(low, high, spec.shape, dtype.type)
 
 
-class DmEnv(gym.Env[Any, Any]):
-    """A last step with a discount of 0 is a termination, and with any other a time limit.
+def _range_of(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """Return the lowest and the highest value that `dtype` can hold."""
+    if dtype.kind == "b":
+        return 0, 1
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return -np.inf, np.inf
 
-    The original is `env`, where `get_wrapper_attr` also looks for attributes such as `physics`.
+
+class DmEnv(gym.Env[Any, Any]):
+    """An adapter for a `dm_env` environment.
+
+    An episode that ends with a discount of 0 is terminated, and any other is truncated. The
+    original environment is `env`, and `get_wrapper_attr` finds its attributes, such as `physics`.
     """
 
     def __init__(self, env: Any) -> None:
@@ -57,11 +73,12 @@ class DmEnv(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        # dm_env has no way to seed. These are where dm_control's tasks and Composer keep theirs.
-        task_stream = getattr(getattr(self.env, "task", None), "random", None)
-        for stream in (task_stream, getattr(self.env, "random_state", None)):
-            if seed is not None and isinstance(stream, np.random.RandomState):
-                stream.seed(seed % 2**32)
+        # dm_env has no way to seed an environment. So seed the generators where dm_control's
+        # suite and its Composer keep them.
+        task_rng = getattr(getattr(self.env, "task", None), "random", None)
+        for rng in (task_rng, getattr(self.env, "random_state", None)):
+            if seed is not None and isinstance(rng, np.random.RandomState):
+                rng.seed(seed % 2**32)
         time_step = self.env.reset()
         if not hasattr(time_step, "observation"):
             raise _not_a_time_step("reset", time_step)
@@ -70,12 +87,13 @@ class DmEnv(gym.Env[Any, Any]):
     def step(self, action: Any) -> Any:
         time_step = self.env.step(action)
         try:
-            step_type, reward, discount, observation = time_step[:]  # A plain tuple unpacks faster.
+            # The slice is a plain tuple, which unpacks faster than a named one.
+            step_type, reward, discount, observation = time_step[:]
         except (TypeError, ValueError, LookupError):
             raise _not_a_time_step("step", time_step) from None
         if reward is None:
             reward = 0.0
-        if step_type != _LAST:
+        if step_type != _LAST_STEP:
             return observation, reward, False, False, {}
         terminated = bool(discount == 0)
         return observation, reward, terminated, not terminated, {}
@@ -86,4 +104,6 @@ class DmEnv(gym.Env[Any, Any]):
 
 
 def _not_a_time_step(method: str, result: Any) -> MalformedResultError:
-    return MalformedResultError(f"{method} returned {brief(result)}, but a TimeStep was expected")
+    return MalformedResultError(
+        f"{method} returned {short_repr(result)}, but a TimeStep was expected"
+    )

@@ -1,6 +1,5 @@
-"""Stable-Baselines3's `VecEnv`."""
+"""Present a `VecEnv` of Stable-Baselines3 as a Gymnasium vector environment."""
 
-import numbers
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
 from paceline.envs.adapters.old_gym import convert_space
+from paceline.envs.vector_info import merge_infos
 
 
 class Sb3VecEnv(VectorEnv[Any, Any, Any]):
-    """A `VecEnv` is a vector environment in same-step mode, with a list for its infos."""
+    """An adapter for a `VecEnv`, which resets as Gymnasium's same-step autoreset mode does."""
 
     def __init__(self, venv: Any) -> None:
         self.venv = venv
@@ -26,31 +26,28 @@ class Sb3VecEnv(VectorEnv[Any, Any, Any]):
         if seed is not None:
             self.venv.seed(seed)
         observations = self.venv.reset()
-        return observations, _by_key(list(map(self._reset_info, range(self.num_envs))))
+        infos = [self._reset_info(index) for index in range(self.num_envs)]
+        return observations, merge_infos(infos)
 
     def step(self, actions: Any) -> Any:
-        if isinstance(actions, dict | tuple):
+        if isinstance(actions, dict | tuple):  # A `VecEnv` takes one action for each environment.
             actions = list(iterate(self.action_space, actions))
-        observations, rewards, dones, each_info = self.venv.step(actions)
+        observations, rewards, dones, sb3_infos = self.venv.step(actions)
         truncated = np.zeros(self.num_envs, bool)
         infos = []
-        for index, given in enumerate(each_info):
-            info = dict(given)
+        for index, sb3_info in enumerate(sb3_infos):
+            info = dict(sb3_info)
             is_time_limit = info.pop("TimeLimit.truncated", False)
             if dones[index]:
                 truncated[index] = is_time_limit
                 final = {"final_obs": info.pop("terminal_observation", None), "final_info": info}
                 info = {**final, **self._reset_info(index)}
             infos.append(info)
-        return (
-            observations,
-            rewards,
-            np.asarray(dones, bool) & ~truncated,
-            truncated,
-            _by_key(infos),
-        )
+        terminated = np.asarray(dones, bool) & ~truncated
+        return observations, rewards, terminated, truncated, merge_infos(infos)
 
     def _reset_info(self, index: int) -> dict[str, Any]:
+        """Return the `info` of an environment's latest reset, which a `VecEnv` keeps aside."""
         infos = getattr(getattr(self.venv, "unwrapped", self.venv), "reset_infos", None)
         return infos[index] if infos else {}
 
@@ -59,20 +56,3 @@ class Sb3VecEnv(VectorEnv[Any, Any, Any]):
 
     def close_extras(self, **_: Any) -> None:
         self.venv.close()
-
-
-def _by_key(infos: list[dict[str, Any]]) -> dict[str, Any]:
-    """Gymnasium's layout. Only numbers are stacked: SB3's infos may hold arrays of any length."""
-    merged = {}
-    for key in {key: None for info in infos for key in info}:
-        values = [info.get(key, 0) for info in infos]
-        is_numeric = key != "final_obs" and all(
-            isinstance(each, numbers.Number | np.bool_) for each in values
-        )
-        merged[key] = (
-            np.array(values)
-            if is_numeric
-            else np.fromiter((info.get(key) for info in infos), object)
-        )
-        merged[f"_{key}"] = np.array([key in info for info in infos])
-    return merged

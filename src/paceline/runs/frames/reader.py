@@ -1,4 +1,4 @@
-"""Read any frame of a recording, also while it is written."""
+"""Read any frame of a recording, even while the recording is being written."""
 
 import bisect
 from pathlib import Path
@@ -11,8 +11,8 @@ from paceline.runs.frames.layout import FRAME, Record, Segment, records_in, segm
 _CACHED_SEGMENTS = 4
 
 
-class Blob(NamedTuple):
-    """Where a frame or a static layer is stored."""
+class StoredState(NamedTuple):
+    """The location of a frame's state or of a static layer, which `load` reads and decodes."""
 
     path: Path
     record: Record
@@ -33,89 +33,111 @@ class Blob(NamedTuple):
 class Frame(NamedTuple):
     number: int
     episode: int
-    state: Blob
-    static: Blob | None
+    state: StoredState
+    static: StoredState | None
 
 
-class _Index:
-    """A segment's frames, as far as it has been read."""
+class _SegmentIndex:
+    """The locations of a segment's frames, as far as the segment has been read."""
 
-    def __init__(self, path: Path, first: int) -> None:
-        self._path, self._first = path, first
-        self._identity, self._end = 0, 0
-        self._records: list[tuple[Record, Blob | None]] = []
-        self._static: Blob | None = None
+    def __init__(self, path: Path, first_frame: int) -> None:
+        self._path = path
+        self._first_frame = first_frame
+        self._start_over(inode=0)
 
-    def update(self) -> "_Index":
+    def _start_over(self, inode: int) -> None:
+        self._inode = inode
+        self._end = 0
+        self._records: list[tuple[Record, StoredState | None]] = []
+        self._static: StoredState | None = None
+
+    def update(self) -> None:
+        """Read the headers of the records that were added since the last call."""
         status = self._path.stat()
-        if status.st_ino != self._identity or status.st_size < self._end:  # It was made anew.
-            self._identity, self._end, self._records, self._static = status.st_ino, 0, [], None
-        for record in records_in(self._path, self._end) if status.st_size > self._end else ():
+        if status.st_ino != self._inode or status.st_size < self._end:  # The file was replaced.
+            self._start_over(status.st_ino)
+        if status.st_size == self._end:
+            return
+        for record in records_in(self._path, self._end):
             self._end = record.end
             if record.kind == FRAME:
                 self._records.append((record, self._static))
             else:
-                self._static = Blob(self._path, record)
-        return self
+                self._static = StoredState(self._path, record)
 
     def __len__(self) -> int:
         return len(self._records)
 
     def __getitem__(self, index: int) -> Frame:
         record, static = self._records[index]
-        return Frame(self._first + index, record.tag, Blob(self._path, record), static)
+        return Frame(self._first_frame + index, record.tag, StoredState(self._path, record), static)
 
 
 class Recording:
-    """Only the segment that holds a frame is read for it, and of that only the headers.
+    """Finds the frames of a recording. To find one, it reads only the headers in its segment.
 
-    The size cap may delete a segment at any moment, which shows as `FileNotFoundError`.
+    The writer's size cap may delete a segment at any moment, so any method may raise
+    `FileNotFoundError`.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.head = layout.Head(fps=1)
+        self.info = layout.RecordingInfo(fps=1)
         self._segments: list[Segment] = []
-        self._indexes: dict[Segment, _Index] = {}
+        self._indexes: dict[Segment, _SegmentIndex] = {}
 
     def refresh(self) -> range:
-        """Look for new frames, and return the numbers of all that are kept."""
-        (self._folder / layout.HEAD).stat()  # Says so if the folder is being deleted.
-        if (head := layout.read_head(self._folder)) != self.head:
-            self.head, self._indexes = head, {}
-        self._segments = segments = segments_in(self._folder)
-        while segments and not (count := len(self._index(segments[-1]))):
-            segments.pop()
-        return range(segments[0].frame, segments[-1].frame + count) if segments else range(0)
+        """Look for new frames, and return the numbers of all the frames that are on disk."""
+        # This raises FileNotFoundError if the folder is being deleted.
+        (self._folder / layout.INFO_FILE).stat()
+        info = layout.read_info(self._folder)
+        if info != self.info:
+            self.info = info
+            self._indexes = {}
+        self._segments = segments_in(self._folder)
+        while self._segments:
+            newest = self._segments[-1]
+            n_frames = len(self._index(newest))
+            if n_frames:
+                return range(self._segments[0].frame, newest.frame + n_frames)
+            self._segments.pop()
+        return range(0)
 
-    def written(self) -> float:
-        """When the newest frame was."""
-        newest = self._segments[-1:]
-        return (self._folder / newest[0].name).stat().st_mtime if newest else 0.0
+    def last_write_at(self) -> float:
+        """Return the Unix time at which the newest frame was written, or 0 if there is none."""
+        if not self._segments:
+            return 0.0
+        return (self._folder / self._segments[-1].name).stat().st_mtime
 
     def first_episode(self) -> int:
         return self._segments[0].episode
 
     def frame(self, number: int) -> Frame:
-        """That frame, or the nearest that there is. There must be one."""
+        """Return that frame, or the nearest one on disk. The recording must not be empty."""
         after = bisect.bisect_right(self._segments, number, key=lambda each: each.frame)
         segment = self._segments[max(0, after - 1)]
-        if not len(index := self._index(segment)):
+        index = self._index(segment)
+        if not len(index):
             raise damaged(self._folder / segment.name, "it holds no whole frame")
         return index[min(max(0, number - segment.frame), len(index) - 1)]
 
-    def start_of(self, episode: int) -> int:
-        """The first kept frame of that episode or a later one; past the end if there is none."""
+    def start_time_of(self, episode: int) -> int:
+        """Return the number of the first frame on disk of that episode or of a later one.
+
+        If there is no such frame, the result is one more than the number of the last frame.
+        """
         after = bisect.bisect_left(self._segments, episode, key=lambda each: each.episode)
         segment = self._segments[max(0, after - 1)]
         index = self._index(segment)
         return segment.frame + bisect.bisect_left(index, episode, key=lambda each: each.episode)
 
-    def _index(self, segment: Segment) -> _Index:
+    def _index(self, segment: Segment) -> _SegmentIndex:
+        """Return a segment's up-to-date index. The most recently used indexes are cached."""
         index = self._indexes.pop(segment, None)
         if index is None:
-            index = _Index(self._folder / segment.name, segment.frame)
+            index = _SegmentIndex(self._folder / segment.name, segment.frame)
         self._indexes[segment] = index
         if len(self._indexes) > _CACHED_SEGMENTS:
             del self._indexes[next(iter(self._indexes))]
-        return index.update()
+        index.update()
+        return index

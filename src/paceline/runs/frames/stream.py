@@ -1,11 +1,10 @@
-"""`Stream`: the public face of recording."""
+"""`Stream`, the public class that records a simulation."""
 
 import contextlib
 import errno
 import os
 import threading
 import time
-import warnings
 from collections.abc import Mapping
 from multiprocessing.util import Finalize
 from pathlib import Path
@@ -14,18 +13,26 @@ from typing import Any, NoReturn, Self
 import msgspec
 
 from paceline.base.errors import InputError
-from paceline.base.files import write_atomically, writing
+from paceline.base.files import reporting_write_errors, write_atomically
 from paceline.base.paths import as_path
+from paceline.base.warnings import warn
 from paceline.runs.folder import RunFolder
 from paceline.runs.frames.encoding import Encoder
-from paceline.runs.frames.layout import FOLDER, HEAD, HEADER, MAX_RECORD_BYTES, Head, read_head
+from paceline.runs.frames.layout import (
+    FOLDER,
+    HEADER,
+    INFO_FILE,
+    MAX_RECORD_BYTES,
+    RecordingInfo,
+    read_info,
+)
 from paceline.runs.frames.writer import Writer
-from paceline.runs.locks import sole_writer
-from paceline.runs.status import Presence, uncaught_error
+from paceline.runs.locks import FolderLostError, sole_writer
+from paceline.runs.status import Heartbeat, is_clean_exit, uncaught_error
 from paceline.settings.values import count, parse, real
 
 _RETRY_S = 2.0
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Stream:
@@ -46,40 +53,40 @@ class Stream:
         folder = RunFolder(as_path(path, "path"))
         fps = parse("fps", real(0.001, 1e6), fps)
         max_bytes = parse("max_bytes", count(10_000), max_bytes)
-        folder.require_room()
-        self._limit = min(MAX_RECORD_BYTES, max_bytes // 4 - HEADER.size)
+        folder.require_no_file_in_the_way()
+        self._max_record_bytes = min(MAX_RECORD_BYTES, max_bytes // 4 - HEADER.size)
         self._encoder, self._lock = Encoder(), threading.Lock()
         self._output = _Output(folder.path, folder.home / FOLDER, fps, max_bytes)
-        # Unlike weakref's, this finaliser also runs at the end of a forked process.
-        self._finalize = Finalize(self, self._output.close_unasked, exitpriority=0)
+        # Unlike `weakref.finalize`, this also runs at the end of a forked process.
+        self._finalize = Finalize(self, self._output.close_at_exit, exitpriority=0)
 
     def send(self, state: Mapping[str, Any]) -> None:
         """Append a frame: a dict of plain values and NumPy arrays. It is copied at once."""
         with self._lock:
-            self._output.append(self._encoded(state, "state"))
+            self._output.append(self._encode(state, "state"))
 
     def send_static(self, layer: Mapping[str, Any]) -> None:
-        """Set what lies beneath every frame from the next on, such as a road map."""
+        """Set the background of every frame from the next one on, such as a road map."""
         with self._lock:
-            self._output.static = self._encoded(layer, "layer")
+            self._output.static = self._encode(layer, "layer")
 
     def mark_episode(self) -> None:
-        """Have the next frame begin an episode."""
-        self._output.is_episode_due = True
+        """Start a new episode with the next frame."""
+        self._output.starts_episode = True
 
-    def _encoded(self, state: Mapping[str, Any], name: str) -> bytes:
+    def _encode(self, state: Mapping[str, Any], name: str) -> bytes:
         if not self._finalize.still_active() and os.getpid() == self._output.pid:
             raise InputError("This Stream is closed.")
         data = self._encoder.encode(state, name)
-        if len(data) > self._limit:
+        if len(data) > self._max_record_bytes:
             raise InputError(
-                f"{name} takes {len(data):,} bytes. The limit is {self._limit:,}: a quarter of "
-                f"max_bytes, and at most {MAX_RECORD_BYTES:,}."
+                f"{name} takes {len(data):,} bytes. The limit is {self._max_record_bytes:,}: "
+                f"a quarter of max_bytes, and at most {MAX_RECORD_BYTES:,}."
             )
         return data
 
     def close(self) -> None:
-        """Mark the recording as finished. So does the end of the program."""
+        """Mark the recording as finished. The end of the program does that too."""
         self.__exit__(None, None, None)
 
     def __enter__(self) -> Self:
@@ -96,36 +103,42 @@ class Stream:
 
 
 class _Output:
-    """The recording's folder. While the disk refuses frames, they are dropped."""
+    """Writes to the recording's folder, and drops frames for as long as writing fails."""
 
-    def __init__(self, shown: Path, folder: Path, fps: float, max_bytes: int) -> None:
-        self._shown, self._folder, self._fps, self._max_bytes = shown, folder, fps, max_bytes
+    def __init__(self, user_path: Path, folder: Path, fps: float, max_bytes: int) -> None:
+        self._user_path = user_path
+        self._folder = folder
+        self._fps = fps
+        self._max_bytes = max_bytes
         self.static = b""
-        self.is_episode_due = False
-        self._presence = Presence(folder)
+        self.starts_episode = False
         self._writer: Writer | None = None
-        self.pid, self._retry_at, self._has_warned = os.getpid(), 0.0, False
+        self.pid = os.getpid()
+        self._retry_at = 0.0
+        self._has_warned = False
         try:
             self._open()
         except OSError as error:
-            if _cause_of(error).errno not in _NO_ROOM:
+            if _system_error(error).errno not in _DISK_FULL_ERRNOS:
                 raise
-            self._pause(error)
+            self._pause_writing(error)
 
     def _open(self) -> Writer:
-        refusal = (
-            f"Another Stream is writing to {self._shown}. Give each its own folder: a function "
+        busy_message = (
+            f"Another Stream is writing to {self._user_path}. Give each its own folder: a function "
             "that makes an environment can take `env_index` for that."
         )
-        with contextlib.ExitStack() as held, writing(self._shown):
-            held.enter_context(sole_writer(self._folder / ".lock", refusal))
-            if (self._folder / HEAD).exists():
-                read_head(self._folder)  # Refuses a newer format.
-            writer = Writer(self._folder, self._max_bytes)
-            self._presence.begin()
-            head = Head(self._fps, os.urandom(8).hex())
-            write_atomically(self._folder / HEAD, msgspec.json.encode(head) + b"\n")
-            self._held, self._writer = held.pop_all(), writer
+        with contextlib.ExitStack() as folder_lock, reporting_write_errors(self._user_path):
+            claim = folder_lock.enter_context(sole_writer(self._folder / ".lock", busy_message))
+            if (self._folder / INFO_FILE).exists():
+                read_info(self._folder)  # This raises an error if the format is a newer one.
+            writer = Writer(self._folder, self._max_bytes, claim)
+            self._heartbeat = Heartbeat(self._folder, claim)
+            self._heartbeat.begin()
+            info = RecordingInfo(self._fps, os.urandom(8).hex())
+            write_atomically(self._folder / INFO_FILE, msgspec.json.encode(info) + b"\n")
+            self._folder_lock = folder_lock.pop_all()
+            self._writer = writer
         return writer
 
     def append(self, data: bytes) -> None:
@@ -137,38 +150,39 @@ class _Output:
             writer = self._writer or self._open()
             if self.static is not writer.layer:
                 writer.set_static(self.static)
-            if self.is_episode_due:
+            if self.starts_episode:
                 writer.mark_episode()
-            self.is_episode_due, self._retry_at = False, 0.0
+            self.starts_episode = False
+            self._retry_at = 0.0
             writer.append(data)
-        except FileNotFoundError:  # The folder was deleted. The next frame makes it again.
+        except (FileNotFoundError, FolderLostError):  # The next frame makes the folder again.
             self._writer = None
-            self._held.close()
+            self._folder_lock.close()
         except OSError as error:
-            self._pause(error)
+            self._pause_writing(error)
 
-    def _pause(self, error: OSError) -> None:
+    def _pause_writing(self, error: OSError) -> None:
         self._retry_at = time.monotonic() + _RETRY_S
         if not self._has_warned:
             self._has_warned = True
-            warnings.warn(
-                f"Cannot write frames to {self._shown}: {_cause_of(error).strerror}. The "
-                "simulation goes on, and its frames are dropped until they can be written again.",
-                stacklevel=4,
+            warn(
+                f"Cannot write frames to {self._user_path}: {_system_error(error).strerror}. The "
+                "simulation goes on, and its frames are dropped until they can be written again."
             )
 
-    def close_unasked(self) -> None:
+    def close_at_exit(self) -> None:
         self.close(uncaught_error())
 
     def close(self, error: BaseException | None) -> None:
         if self._writer is not None and os.getpid() == self.pid:
-            with self._held:
+            with self._folder_lock:
                 try:
                     self._writer.close()
-                except OSError as refusal:  # A network disk may report its faults this late.
-                    self._pause(refusal)
-                self._presence.end(error)
+                except OSError as close_error:  # A network disk may report its faults this late.
+                    self._pause_writing(close_error)
+                self._heartbeat.end(None if is_clean_exit(error) else error)
 
 
-def _cause_of(error: OSError) -> OSError:
+def _system_error(error: OSError) -> OSError:
+    """Return the operating system's error, which `reporting_write_errors` wraps in one of ours."""
     return error.__cause__ if isinstance(error.__cause__, OSError) else error

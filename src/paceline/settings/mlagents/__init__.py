@@ -1,4 +1,4 @@
-"""Read ML-Agents trainer files. Each key is mapped, reported as unused, or refused."""
+"""Read ML-Agents trainer files. Each key is translated, reported as unused, or refused."""
 
 from paceline.settings.mlagents.layouts import is_trainer_file
 from paceline.settings.mlagents.meanings import RECIPE, translate

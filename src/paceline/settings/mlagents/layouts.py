@@ -1,4 +1,4 @@
-"""Reduce the three layouts of a trainer file to one behaviour's flat keys.
+"""Reduce the three layouts of an ML-Agents trainer file to a flat dict for one behaviour.
 
 1. `behaviors: {NAME: {hyperparameters: {...}, network_settings: {...}, ...}}`, beside
    `default_settings` and sections for the whole run.
@@ -8,107 +8,148 @@
 
 from typing import Any
 
-from paceline.base.errors import InputError, brief, did_you_mean
-from paceline.settings.schema import FIELDS
+from paceline.base.errors import InputError, did_you_mean, short_repr
+from paceline.settings.schema import Schema
 
 Keys = dict[str, Any]
+"""The keys of a trainer file with their values."""
 
 _DEFAULT = "default"
-_LIFTED = ("hyperparameters", "network_settings", "memory")
+_REWARD_SIGNALS = "reward_signals"
+_EXTRINSIC = "extrinsic"
+# The keys inside these sections are treated as the behaviour's own, as in the flat layouts.
+_FLATTENED_SECTIONS = ("hyperparameters", "network_settings", "memory")
+# These sections apply to the whole run. Their keys are named `section.key`.
 _RUN_SECTIONS = ("env_settings", "checkpoint_settings", "torch_settings")
-_TELLTALES = {"trainer", "trainer_type", "buffer_size", "hidden_units", "max_steps", *_LIFTED}
-_SIGNALS, _EXTRINSIC = "reward_signals", "extrinsic"
-_NOT_BEHAVIORS = {
-    *(*_LIFTED, _SIGNALS, "self_play", "behavioral_cloning", "curriculum"),
-    *(*_RUN_SECTIONS, "engine_settings", "environment_parameters", "parameter_randomization"),
+# A section that has one of these keys is taken to describe a behaviour.
+_TYPICAL_BEHAVIOR_KEYS = {
+    *_FLATTENED_SECTIONS,
+    "trainer",
+    "trainer_type",
+    "buffer_size",
+    "hidden_units",
+    "max_steps",
 }
+# These are ML-Agents' own sections, so none of them is the name of a behaviour.
+_SECTION_NAMES = {
+    *_FLATTENED_SECTIONS,
+    *_RUN_SECTIONS,
+    _REWARD_SIGNALS,
+    "self_play",
+    "behavioral_cloning",
+    "curriculum",
+    "engine_settings",
+    "environment_parameters",
+    "parameter_randomization",
+}
+_MAX_LISTED_NAMES = 40
 
 
-def is_trainer_file(data: dict[Any, Any]) -> bool:
+def is_trainer_file(data: dict[Any, Any], schema: Schema) -> bool:
+    """Tell a parsed ML-Agents trainer file from a file of paceline's own settings."""
     if {"behaviors", "default_settings", _DEFAULT} & set(data):
         return True
-    sections = (each for key, each in data.items() if str(key).replace("-", "_") not in FIELDS)
-    return any(isinstance(each, dict) and _TELLTALES & set(each) for each in sections)
+    sections = (data[key] for key in data if str(key).replace("-", "_") not in schema.fields)
+    return any(isinstance(each, dict) and _TYPICAL_BEHAVIOR_KEYS & set(each) for each in sections)
 
 
-def keys_of(data: dict[Any, Any], behavior: Any) -> tuple[str, Keys]:
-    """The chosen behaviour's name, and all the keys that apply to it."""
-    is_nested = "behaviors" in data or "default_settings" in data
-    rest = _section("the file", data) if is_nested else {}
-    behaviors = _section("behaviors", rest.pop("behaviors", None) if is_nested else data)
-    _refuse_strays(behaviors)
-    defaults = rest.pop("default_settings", None) or behaviors.get(_DEFAULT)
-    name = _choose([each for each in behaviors if each != _DEFAULT], defaults, behavior)
-    keys, own = _flatten(_DEFAULT, defaults), _flatten(name, behaviors.get(name))
-    if _DEFAULT in behaviors and any(key.startswith(_SIGNALS) for key in own):
-        # In the older layouts, a behaviour's reward signals replace the default's.
-        keys = {key: value for key, value in keys.items() if not key.startswith(_SIGNALS)}
+def behavior_keys(data: dict[Any, Any], behavior: Any) -> tuple[str, Keys]:
+    """Return the chosen behaviour's name and all the keys that apply to it, with the defaults.
+
+    `behavior` may be None if the file has only one.
+    """
+    if "behaviors" in data or "default_settings" in data:
+        top_level = _section("the file", data)
+        behaviors = _section("behaviors", top_level.pop("behaviors", None))
+    else:
+        top_level = {}
+        behaviors = _section("behaviors", data)
+    _refuse_misplaced_keys(behaviors)
+    defaults = top_level.pop("default_settings", None) or behaviors.get(_DEFAULT)
+    name = _choose_behavior([each for each in behaviors if each != _DEFAULT], defaults, behavior)
+
+    keys = _flatten(_DEFAULT, defaults)
+    own_keys = _flatten(name, behaviors.get(name))
+    if _DEFAULT in behaviors and any(key.startswith(_REWARD_SIGNALS) for key in own_keys):
+        # In the older layouts, a behaviour's reward signals replace all those of `default`.
+        keys = {key: value for key, value in keys.items() if not key.startswith(_REWARD_SIGNALS)}
+    keys |= own_keys
+
     for title in _RUN_SECTIONS:
-        section = _section(title, rest.pop(title, None))
-        rest |= {f"{title}.{key}": value for key, value in section.items()}
-    keys |= own
+        section = _section(title, top_level.pop(title, None))
+        top_level |= {f"{title}.{key}": value for key, value in section.items()}
     for key in keys:
-        if rest.get(key) is not None:
+        if top_level.get(key) is not None:
             raise InputError(f"it sets {key} both at the top and for {name}. Keep one.")
-    return name, {**rest, **keys}
+    return name, {**top_level, **keys}
 
 
-def _refuse_strays(behaviors: Keys) -> None:
-    """A key that is indented too little would pass for a behaviour that was not chosen."""
+def _refuse_misplaced_keys(behaviors: Keys) -> None:
+    """A key that is indented too little would look like another behaviour, and be ignored."""
     for name, section in behaviors.items():
-        if name in _NOT_BEHAVIORS or not isinstance(section, dict | None):
+        if name in _SECTION_NAMES or not isinstance(section, dict | None):
             raise InputError(
-                f"{brief(name)} stands where a behaviour should: a name with its keys indented "
-                "beneath it. Check the indentation."
+                f"{short_repr(name)} stands where a behaviour should: a name with its keys "
+                "indented beneath it. Check the indentation."
             )
 
 
-def _choose(names: list[str], defaults: Any, behavior: Any) -> str:
-    offered = [*names, _DEFAULT] if defaults is not None else names
-    if not offered:
+def _choose_behavior(names: list[str], defaults: Any, requested: Any) -> str:
+    available = [*names, _DEFAULT] if defaults is not None else names
+    if not available:
         raise InputError("it holds no behaviour.")
-    if behavior is None and len(names) <= 1:
-        return offered[0]
-    if behavior is not None and str(behavior) in offered:
-        return str(behavior)
-    listed = ", ".join(name[:60] for name in offered[:40]) + ", ..." * (len(offered) > 40)
-    if behavior is None:
+    if requested is None and len(names) <= 1:
+        return available[0]
+    if requested is not None and str(requested) in available:
+        return str(requested)
+    listed = ", ".join(name[:60] for name in available[:_MAX_LISTED_NAMES])
+    if len(available) > _MAX_LISTED_NAMES:
+        listed += ", ..."
+    if requested is None:
         raise InputError(f"it holds several behaviours: {listed}. Choose one with --behavior.")
-    nearest = did_you_mean(behavior, offered)
-    raise InputError(f"it has no behaviour {brief(behavior)}, only {listed}.{nearest}")
+    hint = did_you_mean(requested, available)
+    raise InputError(f"it has no behaviour {short_repr(requested)}, only {listed}.{hint}")
 
 
 def _flatten(title: str, section: Any) -> Keys:
+    """Bring the keys of a behaviour and of its subsections to one level."""
     keys: Keys = {}
     for key, value in _section(title, section).items():
-        if key in _LIFTED:
-            found = _flatten(key, value)
-            found |= {"use_recurrent": value is not None} if key == "memory" else {}
-        elif key == _SIGNALS:
-            found = _reward_keys(value)
+        if key in _FLATTENED_SECTIONS:
+            new_keys = _flatten(key, value)
+            if key == "memory":
+                new_keys["use_recurrent"] = value is not None
+        elif key == _REWARD_SIGNALS:
+            new_keys = _flatten_reward_signals(value)
+        elif key == "trainer":
+            new_keys = {"trainer_type": value}
         else:
-            found = {"trainer_type" if key == "trainer" else key: value}
-        for repeated in keys.keys() & found.keys():
-            raise InputError(f"{title} sets {repeated} twice. Keep one.")
-        keys |= found
+            new_keys = {key: value}
+        repeated = [new_key for new_key in new_keys if new_key in keys]
+        if repeated:
+            raise InputError(f"{title} sets {repeated[0]} twice. Keep one.")
+        keys |= new_keys
     return keys
 
 
-def _reward_keys(section: Any) -> Keys:
-    signals = _section(_SIGNALS, section)
+def _flatten_reward_signals(section: Any) -> Keys:
+    """Keep the keys of the extrinsic signal. Of the others, record only that they are present."""
+    signals = _section(_REWARD_SIGNALS, section)
     extrinsic = _section(_EXTRINSIC, signals.pop(_EXTRINSIC, None))
     return {
-        **{f"{_SIGNALS}.{name}": True for name in signals},
-        **{f"{_SIGNALS}.{_EXTRINSIC}.{key}": value for key, value in extrinsic.items()},
+        **{f"{_REWARD_SIGNALS}.{name}": True for name in signals},
+        **{f"{_REWARD_SIGNALS}.{_EXTRINSIC}.{key}": value for key, value in extrinsic.items()},
     }
 
 
-def _section(title: str, value: Any) -> Keys:
-    if not isinstance(value, dict | None):
-        raise InputError(f"{title} must hold `name: value` lines, but holds {brief(value)}.")
+def _section(title: str, content: Any) -> Keys:
+    """Check that a section is a mapping or empty, and return a copy whose keys are strings."""
+    if not isinstance(content, dict | None):
+        raise InputError(f"{title} must hold `name: value` lines, but holds {short_repr(content)}.")
     keys: Keys = {}
-    for key, each in (value or {}).items():
-        if (name := str(key).strip()) in keys:
+    for key, value in (content or {}).items():
+        name = str(key).strip()
+        if name in keys:
             raise InputError(f"{title} sets {name} twice. Keep one.")
-        keys[name] = each
+        keys[name] = value
     return keys

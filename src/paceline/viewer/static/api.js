@@ -1,10 +1,10 @@
-// Ask the server. The page pulls all that it shows, so a slow one just sees fewer frames.
+// Requests to the server. The page polls for all that it shows, so a slow page just skips frames.
 
-/** The server could not be reached, or wants a token. */
-export class Offline extends Error {}
+/** The server could not be reached, or it refused the request for lack of a token. */
+export class OfflineError extends Error {}
 
-/** Resolves to `{result}`, `{error}` or `{missing: true}`. */
-export async function ask(route, query = {}, method = "GET") {
+/** Call one of the server's routes. Resolves to `{result}`, `{error}` or `{missing: true}`. */
+export async function callApi(route, query = {}, method = "GET") {
   const given = Object.entries(query).filter(([, value]) => value !== undefined);
   const options = { method, signal: AbortSignal.timeout(30_000) };
   let response, text;
@@ -12,61 +12,72 @@ export async function ask(route, query = {}, method = "GET") {
     response = await fetch(`api/${route}?${new URLSearchParams(given)}`, options);
     text = await response.text();
   } catch (cause) {
-    throw new Offline("The viewer cannot be reached. Trying again…", { cause });
+    throw new OfflineError("The viewer cannot be reached. Trying again…", { cause });
   }
-  if (response.status === 403) throw new Offline(text);
+  if (response.status === 403) throw new OfflineError(text);
   return response.ok ? JSON.parse(text) : { error: `The viewer answered ${response.status}.` };
 }
 
-/** The answers of one route for the selected entries, asked for again when a stamp changes. */
-export class Answers {
-  #held = new Map();
+/**
+ * The responses of one route for the selected entries. An entry's summary has a stamp under the
+ * route's name, and the response is fetched again only when that stamp changes.
+ */
+export class ResponseCache {
+  #cached = new Map();
 
   constructor(route) {
     this.route = route;
   }
 
-  /** Resolves to `[{entry, result, error}]`. */
-  async about(entries) {
-    const held = await Promise.all(
+  /** Resolves to an `{entry, stamp, result, error}` for each entry. */
+  async fetchFor(entries) {
+    const cached = await Promise.all(
       entries.map(async (entry) => {
-        const [known, stamp] = [this.#held.get(entry.key), entry[this.route]];
-        const isCurrent = known && known.stamp === stamp;
-        return { ...(isCurrent ? known : await ask(this.route, { key: entry.key })), stamp, entry };
+        const previous = this.#cached.get(entry.key);
+        const stamp = entry[this.route];
+        const isCurrent = previous && previous.stamp === stamp;
+        return {
+          ...(isCurrent ? previous : await callApi(this.route, { key: entry.key })),
+          stamp,
+          entry,
+        };
       }),
     );
-    this.#held = new Map(held.map((each) => [each.entry.key, each]));
-    return held;
+    this.#cached = new Map(cached.map((each) => [each.entry.key, each]));
+    return cached;
   }
 }
 
-/** Call `turn` for ever. It returns the milliseconds from its start to the next, or null to end. */
-export function repeat(turn) {
+/**
+ * Call `update` again and again while the page is visible. It returns the milliseconds from its own
+ * start to the next call, or null to stop. Returns a function that makes the next call happen now.
+ */
+export function poll(update) {
   let wake = () => {};
-  let isHurried = false;
-  const hurry = () => {
-    isHurried = true;
+  let skipsPause = false;
+  const pollNow = () => {
+    skipsPause = true;
     wake();
   };
   (async () => {
-    await null;
-    document.addEventListener("visibilitychange", hurry);
+    await null; // This lets the caller finish setting up before the first update.
+    document.addEventListener("visibilitychange", pollNow);
     for (let pause = 0; pause !== null;) {
       const start = performance.now();
-      isHurried = false;
+      skipsPause = false;
       try {
-        pause = document.hidden ? 1000 : await turn();
+        pause = document.hidden ? 1000 : await update();
       } catch (error) {
-        if (!(error instanceof Offline)) reportError(error);
+        if (!(error instanceof OfflineError)) reportError(error);
         pause = 1000;
       }
-      if (isHurried) continue;
+      if (skipsPause) continue;
       await new Promise((resolve) => {
         wake = resolve;
         setTimeout(resolve, Math.max(4, start + pause - performance.now()));
       });
     }
-    document.removeEventListener("visibilitychange", hurry);
+    document.removeEventListener("visibilitychange", pollNow);
   })();
-  return hurry;
+  return pollNow;
 }

@@ -1,38 +1,45 @@
 // A line chart on a canvas, light enough to redraw with every frame.
 
-import { fill, h, surface, swatch } from "./dom.js";
-import { compact, number, roundStep } from "./format.js";
-import { ink } from "./theme.js";
+import { setChildren, h, responsiveCanvas, swatch } from "./dom.js";
+import { compact, number, roundTickStep } from "./format.js";
+import { themeColours } from "./theme.js";
 
 export class Chart {
   #series = [];
   #axis = {};
   #pointer = null;
-  #dragFrom = null;
+  #dragStartX = null;
   #toValue = null;
   #canvas = h("canvas", { role: "img" });
   #latest = h("span.latest");
   #tip = h(".tip", { hidden: true });
 
-  /** `onZoom` gets the range that is dragged over, or null on a double click. */
+  /** `onZoom` is called with the x range that the user dragged over, or null on a double click. */
   constructor(title, onZoom) {
     const head = h(".caption", null, h("h3", { title }, title), this.#latest);
     this.element = h(".chart", null, head, h(".plot", null, this.#canvas, this.#tip));
     this.element.dataset.name = title;
-    const redraw = (this.redraw = surface(this.#canvas, this.#paint.bind(this)));
+    const redraw = responsiveCanvas(this.#canvas, this.#paint.bind(this));
+    this.redraw = redraw;
     Object.assign(this.#canvas, {
-      onpointermove: (event) => ((this.#pointer = event.offsetX), redraw()),
-      onpointerleave: () => ((this.#pointer = null), redraw()),
+      onpointermove: (event) => {
+        this.#pointer = event.offsetX;
+        redraw();
+      },
+      onpointerleave: () => {
+        this.#pointer = null;
+        redraw();
+      },
     });
     if (!onZoom) return;
     Object.assign(this.#canvas, {
       onpointerdown: (event) => {
         this.#canvas.setPointerCapture(event.pointerId);
-        this.#dragFrom = event.offsetX;
+        this.#dragStartX = event.offsetX;
       },
       onpointerup: (event) => {
-        const ends = [this.#dragFrom ?? event.offsetX, event.offsetX].sort((a, b) => a - b);
-        this.#dragFrom = null;
+        const ends = [this.#dragStartX ?? event.offsetX, event.offsetX].sort((a, b) => a - b);
+        this.#dragStartX = null;
         if (ends[1] - ends[0] > 5 && this.#toValue) onZoom(ends.map(this.#toValue));
         redraw();
       },
@@ -40,19 +47,23 @@ export class Chart {
     });
   }
 
-  /** series: `[{name, colour, xs, ys, raw}]`. axis: `{format, range, step}`. */
+  /**
+   * Draw `series`, a list of `{name, colour, xs, ys, raw}`. If `ys` is smoothed, `raw` holds the
+   * original values. `axis` is `{format, range, step}`, and describes the x axis.
+   */
   show(series, axis) {
-    [this.#series, this.#axis] = [series.filter((each) => each.xs.length), axis];
+    this.#series = series.filter((each) => each.xs.length);
+    this.#axis = axis;
     const newest = series.length === 1 ? (series[0].raw ?? series[0].ys).at(-1) : undefined;
     this.#latest.textContent = newest === undefined ? "" : number(newest);
-    const reach = Math.max(...this.#series.map((each) => each.xs.at(-1)));
+    const lastX = Math.max(...this.#series.map((each) => each.xs.at(-1)));
     const lines = `${this.#series.length} ${this.#series.length === 1 ? "line" : "lines"}`;
-    this.#canvas.ariaLabel = `${this.element.dataset.name}: ${lines}, up to ${axis.format(reach)}`;
+    this.#canvas.ariaLabel = `${this.element.dataset.name}: ${lines}, up to ${axis.format(lastX)}`;
     this.redraw();
   }
 
   #paint(context, width, height) {
-    const [series, { format, range, step = roundStep }] = [this.#series, this.#axis];
+    const [series, { format, range, step = roundTickStep }] = [this.#series, this.#axis];
     this.#tip.hidden = true;
     if (!series.length) return;
     const xs =
@@ -65,8 +76,8 @@ export class Chart {
       each.ys.filter((_, i) => (each.xs[i + 1] ?? Infinity) >= xs[0] && !(each.xs[i - 1] > xs[1])),
     );
     const ys = extent(visible, 0.06);
-    const yTicks = ticks(ys, Math.max(3.5, height / 40), roundStep);
-    const yLabel = labeller(yTicks, compact);
+    const yTicks = ticks(ys, Math.max(3.5, height / 40), roundTickStep);
+    const yLabel = tickFormatter(yTicks, compact);
     const widest = Math.max(20, ...yTicks.map((each) => context.measureText(yLabel(each)).width));
     const box = { left: widest + 9, right: width - 6, top: 5, bottom: height - 19 };
     const toX = (x) => box.left + ((x - xs[0]) / (xs[1] - xs[0])) * (box.right - box.left);
@@ -75,14 +86,18 @@ export class Chart {
 
     Object.assign(context, { textAlign: "right", textBaseline: "middle" });
     for (const tick of yTicks) {
-      context.fillStyle = ink.line;
+      context.fillStyle = themeColours.line;
       context.fillRect(box.left, Math.round(toY(tick)), box.right - box.left, 1);
-      context.fillStyle = ink.muted;
+      context.fillStyle = themeColours.muted;
       context.fillText(yLabel(tick), box.left - 7, toY(tick));
     }
-    Object.assign(context, { textAlign: "center", textBaseline: "bottom", fillStyle: ink.muted });
+    Object.assign(context, {
+      textAlign: "center",
+      textBaseline: "bottom",
+      fillStyle: themeColours.muted,
+    });
     const xTicks = ticks(xs, width / 75, step);
-    const xLabel = labeller(xTicks, format);
+    const xLabel = tickFormatter(xTicks, format);
     for (const tick of xTicks) {
       const half = context.measureText(xLabel(tick)).width / 2;
       context.fillText(xLabel(tick), Math.min(toX(tick), width - half), height - 1);
@@ -97,12 +112,17 @@ export class Chart {
       line(context, points(each.ys), each.colour, 1.75, 1);
       dot(context, toX(each.xs.at(-1)), toY(each.ys.at(-1)), each.colour, 2.5);
     }
-    if (this.#pointer !== null) this.#point(context, box, toX, toY);
+    if (this.#pointer !== null) this.#paintPointer(context, box, toX, toY);
   }
 
-  #point(context, box, toX, toY) {
-    const [at, from] = [this.#pointer, this.#dragFrom];
-    Object.assign(context, { fillStyle: ink.muted, globalAlpha: from === null ? 0.6 : 0.15 });
+  /** Draw the cursor or the dragged range, and a tooltip with each line's nearest point. */
+  #paintPointer(context, box, toX, toY) {
+    const at = this.#pointer;
+    const from = this.#dragStartX;
+    Object.assign(context, {
+      fillStyle: themeColours.muted,
+      globalAlpha: from === null ? 0.6 : 0.15,
+    });
     context.fillRect(at, box.top, from === null ? 1 : from - at, box.bottom - box.top);
     context.globalAlpha = 1;
     const wanted = this.#toValue(at);
@@ -112,7 +132,7 @@ export class Chart {
       dot(context, toX(each.xs[index]), toY(each.ys[index]), each.colour, 4);
       return { ...each, x: each.xs[index], y: (each.raw ?? each.ys)[index] };
     });
-    fill(
+    setChildren(
       this.#tip,
       rows
         .sort((a, b) => b.y - a.y)
@@ -135,13 +155,14 @@ export class Chart {
   }
 }
 
+/** Return the lowest and the highest value, moved apart by `margin` times their distance. */
 function extent(values, margin) {
   if (!values.length) return [0, 1];
   const low = values.reduce((a, b) => Math.min(a, b));
   const high = values.reduce((a, b) => Math.max(a, b));
   const isFlat = high - low <= 1e-9 * Math.abs(high);
-  const room = isFlat ? Math.abs(high) * 0.1 || 1 : (high - low) * margin;
-  return [low - room, high + room];
+  const padding = isFlat ? Math.abs(high) * 0.1 || 1 : (high - low) * margin;
+  return [low - padding, high + padding];
 }
 
 function ticks([low, high], count, stepOf) {
@@ -152,10 +173,10 @@ function ticks([low, high], count, stepOf) {
   return Array.from({ length }, (_, index) => (first + index) * step || 0);
 }
 
-/** `format`, unless that would give two ticks one label. */
-function labeller(values, format) {
-  const isClear = new Set(values.map(format)).size === values.length;
-  return isClear
+/** Return `format`, or one with more digits if it would give two ticks the same label. */
+function tickFormatter(values, format) {
+  const areDistinct = new Set(values.map(format)).size === values.length;
+  return areDistinct
     ? format
     : (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 12 });
 }

@@ -1,24 +1,30 @@
 // The learning curves of the selected runs, overlaid.
 
-import { Answers } from "./api.js";
+import { ResponseCache } from "./api.js";
 import { Chart } from "./chart.js";
-import { arrange, h, refill, section, swatch } from "./dom.js";
-import { compact, duration, roundStep } from "./format.js";
+import { updateChildren, h, rebuildIfChanged, section, swatch } from "./dom.js";
+import { compact, duration, roundTickStep } from "./format.js";
 
-const FIRST = ["mean_return", "steps_per_s", "mean_length", "eval_mean_return", "success_rate"];
-const isAskedFor = (name) => FIRST.includes(name) || /^info\/|success_rate$/.test(name);
+const MAIN_METRICS = [
+  "mean_return",
+  "steps_per_s",
+  "mean_length",
+  "eval_mean_return",
+  "success_rate",
+];
+const isAlwaysShown = (name) => MAIN_METRICS.includes(name) || /^info\/|success_rate$/.test(name);
 const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const clockStep = (size) =>
   size <= 10
-    ? roundStep(size)
-    : (CLOCK_STEPS.find((each) => each >= size) ?? 3600 * roundStep(size / 3600));
+    ? roundTickStep(size)
+    : (CLOCK_STEPS.find((each) => each >= size) ?? 3600 * roundTickStep(size / 3600));
 const AXES = {
   Steps: { column: 0, format: compact },
   Time: { column: 1, format: duration, step: clockStep },
 };
 
 export class Curves {
-  #answers = new Answers("curves");
+  #responses = new ResponseCache("curves");
   #runs = [];
   #shown = "";
   #charts = new Map();
@@ -27,7 +33,7 @@ export class Curves {
   #notes = h("div");
   #axis = "Steps";
   #range = null;
-  #reset = h("button.small", { hidden: true, onclick: () => this.#zoom(null) }, "Reset zoom");
+  #resetZoom = h("button.small", { hidden: true, onclick: () => this.#zoom(null) }, "Reset zoom");
   #smoothing = h("input", {
     type: "range",
     max: 0.95,
@@ -35,15 +41,15 @@ export class Curves {
     value: 0,
     oninput: () => this.#draw(),
   });
-  #switches = Object.keys(AXES).map((name) =>
-    h("button", { onclick: () => ((this.#axis = name), this.#zoom(null)) }, name),
+  #axisButtons = Object.keys(AXES).map((name) =>
+    h("button", { onclick: () => this.#chooseAxis(name) }, name),
   );
 
   constructor() {
     const tools = [
-      this.#reset,
+      this.#resetZoom,
       h("label", null, "Smooth", this.#smoothing),
-      h(".switch", null, this.#switches),
+      h(".switch", null, this.#axisButtons),
     ];
     const { element, body } = section("Learning", ...tools);
     body.append(this.#notes, this.#legend, this.#grid);
@@ -51,12 +57,19 @@ export class Curves {
   }
 
   async update(entries) {
-    this.#runs = await this.#answers.about(entries.filter((each) => each.kinds.includes("run")));
+    this.#runs = await this.#responses.fetchFor(
+      entries.filter((each) => each.kinds.includes("run")),
+    );
     const shown = JSON.stringify(
       this.#runs.map(({ entry, stamp }) => [entry.key, entry.colour, stamp]),
     );
     if (shown !== this.#shown) this.#draw();
     this.#shown = shown;
+  }
+
+  #chooseAxis(name) {
+    this.#axis = name;
+    this.#zoom(null);
   }
 
   #zoom(range) {
@@ -67,9 +80,9 @@ export class Curves {
   #draw() {
     const axis = { ...AXES[this.#axis], range: this.#range };
     this.element.hidden = !this.#runs.length;
-    this.#reset.hidden = !this.#range;
-    for (const each of this.#switches) each.ariaPressed = each.textContent === this.#axis;
-    const lines = new Map(FIRST.map((name) => [name, []]));
+    this.#resetZoom.hidden = !this.#range;
+    for (const each of this.#axisButtons) each.ariaPressed = each.textContent === this.#axis;
+    const lines = new Map(MAIN_METRICS.map((name) => [name, []]));
     for (const { entry, result } of this.#runs) {
       for (const [name, columns] of Object.entries(result ?? {})) {
         const values = name === "steps_per_s" ? rates(columns) : columns[2];
@@ -85,30 +98,30 @@ export class Curves {
     const charts = new Map();
     for (const [name, series] of lines) {
       const changes = (each) => new Set(each.raw ?? each.ys).size > 1;
-      if (!series.some((each) => isAskedFor(name) || changes(each))) continue;
+      if (!series.some((each) => isAlwaysShown(name) || changes(each))) continue;
       charts.set(name, this.#charts.get(name) ?? new Chart(name, (range) => this.#zoom(range)));
       charts.get(name).element.classList.add("card");
       charts.get(name).show(series, axis);
     }
     this.#charts = charts;
-    arrange(
+    updateChildren(
       this.#grid,
       [...charts.values()].map((each) => each.element),
     );
     const named =
       this.#runs.length > 1 ? this.#runs.map(({ entry }) => [entry.colour, entry.name]) : [];
-    refill(this.#legend, named, () =>
+    rebuildIfChanged(this.#legend, named, () =>
       named.map(([colour, name]) => h("span", null, swatch(colour), name)),
     );
     const errors = this.#runs.map((each) => each.error).filter(Boolean);
-    refill(this.#notes, [errors, charts.size > 0], () => [
+    rebuildIfChanged(this.#notes, [errors, charts.size > 0], () => [
       errors.map((each) => h("p.problem", null, each)),
       !charts.size && !errors.length && h("p.note", null, "No iteration has ended yet."),
     ]);
   }
 }
 
-/** The file holds the rate of the whole run so far. This is the rate since the last point. */
+/** Return the steps a second between neighbouring points. The file holds the whole run's mean. */
 function rates([steps, seconds, means]) {
   return means.map((mean, i) =>
     i && seconds[i] > seconds[i - 1]
@@ -117,7 +130,13 @@ function rates([steps, seconds, means]) {
   );
 }
 
+/** Return an exponential moving average, corrected for its bias at the start. */
 function smoothed(values, weight) {
-  let [sum, total] = [0, 0];
-  return values.map((value) => (sum = sum * weight + value) / (total = total * weight + 1));
+  let sum = 0;
+  let totalWeight = 0;
+  return values.map((value) => {
+    sum = sum * weight + value;
+    totalWeight = totalWeight * weight + 1;
+    return sum / totalWeight;
+  });
 }

@@ -1,44 +1,44 @@
 // The time accounts, findings and settings of the selected entries.
 
-import { Answers } from "./api.js";
-import { h, refill, section, sectionsOf, swatch } from "./dom.js";
+import { ResponseCache } from "./api.js";
+import { h, rebuildIfChanged, section, reportSections, swatch } from "./dom.js";
 import { duration } from "./format.js";
 
 const PHASES = ["setup", "env_step", "env_reset", "policy", "update", "render", "wait", "other"];
 
 export class Details {
-  #answers = new Answers("details");
+  #responses = new ResponseCache("details");
   #time = section("Where the time went");
   #showsAll = h("input", { type: "checkbox", onchange: () => this.#draw() });
   #settings = section("Settings", h("label", null, this.#showsAll, "Show all"));
-  #held = [];
+  #cached = [];
   element = h("div", null, this.#time.element, this.#settings.element);
 
   async update(entries) {
     const hasAccount = (entry) => entry.kinds.includes("run") || entry.kinds.includes("profile");
-    this.#held = await this.#answers.about(entries.filter(hasAccount));
+    this.#cached = await this.#responses.fetchFor(entries.filter(hasAccount));
     this.#draw();
   }
 
   #draw() {
     const identity = ({ entry, stamp }) => [entry.key, entry.colour, stamp];
-    const timed = this.#held.filter((each) => each.error || each.result?.account);
+    const timed = this.#cached.filter((each) => each.error || each.result?.account);
     this.#time.element.hidden = !timed.length;
-    refill(this.#time.body, timed.map(identity), () =>
+    rebuildIfChanged(this.#time.body, timed.map(identity), () =>
       timed.map((each) =>
         each.error ? h("p.problem", null, each.error) : account(each, timed.length > 1),
       ),
     );
-    const runs = this.#held.filter((each) => each.result?.settings);
+    const runs = this.#cached.filter((each) => each.result?.settings);
     const all = this.#showsAll.checked;
     this.#settings.element.hidden = !runs.length;
-    refill(
+    rebuildIfChanged(
       this.#settings.body,
       [all, runs.map((each) => [each.entry.colour, each.result.settings])],
       () =>
         runs.length > 1
-          ? comparison(runs, all)
-          : runs.map((each) => listing(each.result.settings, all)),
+          ? settingsTable(runs, all)
+          : runs.map((each) => settingsList(each.result.settings, all)),
     );
   }
 }
@@ -60,7 +60,7 @@ function account({ entry, result }, isOneOfSeveral) {
     !isOneOfSeveral &&
       !findings.length &&
       h("p.note", null, "No known cause of slowness was found."),
-    !isOneOfSeveral && sectionsOf(sections),
+    !isOneOfSeveral && reportSections(sections),
   );
 }
 
@@ -91,10 +91,10 @@ function finding(title, { measured, where, fix, code, race }, open) {
   );
 }
 
-/** Without `all`, only what differs from SB3's defaults. */
-function listing(settings, all) {
+/** List one run's settings. Without `all`, list only those that differ from SB3's defaults. */
+function settingsList(settings, all) {
   const groups = Map.groupBy(
-    settings.filter(([, , , isSet]) => all || isSet),
+    settings.filter(([, , , isChanged]) => all || isChanged),
     ([group]) => group,
   );
   return h(
@@ -108,9 +108,9 @@ function listing(settings, all) {
         h(
           "dl",
           null,
-          rows.map(([, name, value, isSet]) => [
+          rows.map(([, name, value, isChanged]) => [
             h("dt", null, name),
-            h(isSet ? "dd.set" : "dd", null, value),
+            h(isChanged ? "dd.set" : "dd", null, value),
           ]),
         ),
       ),
@@ -118,10 +118,14 @@ function listing(settings, all) {
   );
 }
 
-/** Without `all`, only where the runs differ. */
-function comparison(runs, all) {
-  const rows = runs[0].result.settings
-    .map(([, name], index) => [name, runs.map((run) => run.result.settings[index][2])])
+/** Tabulate several runs' settings. Without `all`, show only those in which the runs differ. */
+function settingsTable(runs, all) {
+  // Runs of different algorithms have different settings.
+  const byName = runs.map(
+    (run) => new Map(run.result.settings.map(([, name, value]) => [name, value])),
+  );
+  const rows = [...new Set(byName.flatMap((settings) => [...settings.keys()]))]
+    .map((name) => [name, byName.map((settings) => settings.get(name) ?? "-")])
     .filter(([, values]) => all || new Set(values).size > 1);
   if (!rows.length) return h("p.note", null, "These runs have the same settings.");
   const names = runs.map(({ entry }) => h("th", null, swatch(entry.colour), entry.name));

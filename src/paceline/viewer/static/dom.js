@@ -1,6 +1,6 @@
 // Build elements. Text always goes in as text, never as markup.
 
-/** h("td.number", {title: "..."}, child, ...) */
+/** Create an element, as in `h("td.number", {title: "..."}, child)`. The default tag is div. */
 export function h(spec, properties, ...children) {
   const [tag, ...classes] = spec.split(".");
   const element = document.createElement(tag || "div");
@@ -8,27 +8,28 @@ export function h(spec, properties, ...children) {
   const { style, ...rest } = properties ?? {};
   for (const [name, value] of Object.entries(style ?? {})) element.style.setProperty(name, value);
   Object.assign(element, rest);
-  fill(element, ...children);
+  setChildren(element, ...children);
   return element;
 }
 
-export function fill(element, ...children) {
+/** Replace an element's children. Lists are flattened, and false, null and "" are left out. */
+export function setChildren(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((each) => each || each === 0));
 }
 
-const shown = new WeakMap();
+const lastData = new WeakMap();
 
 /** Rebuild only when `data` has changed, so that hovering and selecting text are not disturbed. */
-export function refill(element, data, build) {
+export function rebuildIfChanged(element, data, build) {
   const text = JSON.stringify(data);
-  if (shown.get(element) !== text) {
-    shown.set(element, text);
-    fill(element, build());
+  if (lastData.get(element) !== text) {
+    lastData.set(element, text);
+    setChildren(element, build());
   }
 }
 
-/** Make `elements` the children, and leave alone those that are in place. */
-export function arrange(parent, elements) {
+/** Make `elements` the children of `parent`, without moving those that are already in place. */
+export function updateChildren(parent, elements) {
   for (const child of [...parent.children]) if (!elements.includes(child)) child.remove();
   elements.forEach((each, index) => {
     if (parent.children[index] !== each) parent.insertBefore(each, parent.children[index] ?? null);
@@ -50,7 +51,8 @@ const ICONS = {
 
 export function icon(name) {
   const make = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
-  const [svg, path] = [make("svg"), make("path")];
+  const svg = make("svg");
+  const path = make("path");
   svg.setAttribute("viewBox", "0 0 16 16");
   path.setAttribute("d", ICONS[name]);
   svg.append(path);
@@ -70,17 +72,23 @@ export function section(title, ...tools) {
   return { body, element: h("section", { hidden: true }, head, body) };
 }
 
-/** A canvas that keeps to its element's size. `paint(context, width, height)` is in CSS pixels. */
-export function surface(canvas, paint) {
+/**
+ * Call `paint(context, width, height)`, with sizes in CSS pixels, whenever the canvas is resized.
+ * Returns a function that schedules a repaint.
+ */
+export function responsiveCanvas(canvas, paint) {
   let isQueued = false;
   const redraw = () => {
     if (isQueued) return;
     isQueued = true;
     requestAnimationFrame(() => {
       isQueued = false;
-      const [width, height, ratio] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
+      const width = canvas.clientWidth;
+      const height = canvas.clientHeight;
+      const ratio = devicePixelRatio;
       if (!width || !height) return;
-      [canvas.width, canvas.height] = [Math.round(width * ratio), Math.round(height * ratio)];
+      canvas.width = Math.round(width * ratio);
+      canvas.height = Math.round(height * ratio);
       const context = canvas.getContext("2d");
       context.scale(ratio, ratio);
       context.font = "11px system-ui, sans-serif";
@@ -93,8 +101,8 @@ export function surface(canvas, paint) {
   return redraw;
 }
 
-/** Sentences, and tables of `[name, numbers, share, text]` rows, as the server sends them. */
-export function sectionsOf(sections) {
+/** Build a report's sections. Each is a text, or a table of `[name, numbers, share, text]` rows. */
+export function reportSections(sections) {
   const row = (tag, [name, numbers, , text]) =>
     h(
       "tr",

@@ -1,4 +1,4 @@
-// Numbers as people read them.
+// Format numbers, durations and other values for display.
 
 export const whole = (value) => Math.round(value).toLocaleString("en-US");
 
@@ -11,6 +11,7 @@ export function number(value, digits = 4) {
   return size >= 10 ** (digits - 1) ? whole(value) : String(Number(value.toPrecision(digits)));
 }
 
+/** Format a large number with a suffix, as in 250k or 6.4M. */
 export function compact(value) {
   const size = Math.abs(value);
   const [unit, suffix] = size >= 1e9 ? [1e9, "B"] : size >= 1e6 ? [1e6, "M"] : [1e3, "k"];
@@ -23,20 +24,23 @@ export function duration(seconds) {
   if (!Number.isFinite(seconds)) return "–";
   if (seconds < 60) return `${number(seconds, 3)} s`;
   const total = Math.round(seconds);
-  const two = (value) => String(value % 60).padStart(2, "0");
-  const [minutes, hours] = [Math.floor(total / 60), Math.floor(total / 3600)];
-  return hours ? `${hours}:${two(minutes)}:${two(total)}` : `${minutes}:${two(total)}`;
+  const twoDigits = (value) => String(value % 60).padStart(2, "0");
+  const minutes = Math.floor(total / 60);
+  const hours = Math.floor(total / 3600);
+  return hours
+    ? `${hours}:${twoDigits(minutes)}:${twoDigits(total)}`
+    : `${minutes}:${twoDigits(total)}`;
 }
 
-/** Any value of a frame, briefly. */
+/** Format any value from a frame in at most 80 characters. */
 export function plain(value) {
   if (typeof value === "number") return Number.isInteger(value) ? String(value) : number(value, 5);
   const text = typeof value === "string" ? value : value === null ? "–" : JSON.stringify(value);
   return text.length > 80 ? `${text.slice(0, 79)}…` : text;
 }
 
-/** 1, 2 or 5 times a power of ten, at least `size`. */
-export function roundStep(size) {
+/** Round `size` up to 1, 2 or 5 times a power of ten. */
+export function roundTickStep(size) {
   const power = 10 ** Math.floor(Math.log10(size));
   return power * ([1, 2, 5].find((each) => each * power >= size) ?? 10);
 }

@@ -1,17 +1,17 @@
 // The top of the page: one entry's figures, or a table of several.
 
-import { arrange, badge, h, icon, refill, swatch } from "./dom.js";
+import { updateChildren, badge, h, icon, rebuildIfChanged, swatch } from "./dom.js";
 import { compact, duration, number, whole } from "./format.js";
 
-const counted = (value) => (value === undefined ? "–" : whole(value));
+const formatCount = (value) => (value === undefined ? "–" : whole(value));
 const FIGURES = [
-  ["Steps", (run) => counted(run.steps ?? 0)],
+  ["Steps", (run) => formatCount(run.steps ?? 0)],
   ["Mean return", (run) => number(run.mean_return, 5)],
   [
     "Steps/s",
-    (run) => (run.steps_per_s < 100 ? number(run.steps_per_s, 3) : counted(run.steps_per_s)),
+    (run) => (run.steps_per_s < 100 ? number(run.steps_per_s, 3) : formatCount(run.steps_per_s)),
   ],
-  ["Episodes", (run) => counted(run.episodes)],
+  ["Episodes", (run) => formatCount(run.episodes)],
   ["Time", (run) => duration(run.wall_s)],
 ];
 const isRun = (entry) => entry.kinds.includes("run");
@@ -40,8 +40,12 @@ export class Overview {
   }
 
   #showOne(entry) {
-    const about = [entry.env ?? entry.kinds.join(", "), entry.host && `on ${entry.host}`];
-    refill(this.#title, [entry.key, entry.state, about, entry.kinds], () => [
+    const about = [
+      entry.env ?? entry.kinds.join(", "),
+      entry.algo && `with ${entry.algo}`,
+      entry.host && `on ${entry.host}`,
+    ];
+    rebuildIfChanged(this.#title, [entry.key, entry.state, about, entry.kinds], () => [
       h(
         "div",
         null,
@@ -50,7 +54,7 @@ export class Overview {
       ),
       this.#playButton(entry, "primary"),
     ]);
-    refill(this.#figures, entry, () => [
+    rebuildIfChanged(this.#figures, entry, () => [
       entry.cause && h("p.problem", null, entry.cause),
       isRun(entry) &&
         h(
@@ -61,12 +65,14 @@ export class Overview {
     ]);
   }
 
-  /** A row's button outlives its figures, or a click could fall between two of them. */
+  /** Rows are updated in place, because a click on a button that is being replaced gets lost. */
   #showSeveral(entries) {
     const runs = entries.filter(isRun);
-    refill(this.#title, entries.length, () => h("h1", null, `${entries.length} selected`));
+    rebuildIfChanged(this.#title, entries.length, () =>
+      h("h1", null, `${entries.length} selected`),
+    );
     const head = ["Run", "State", "Environment", ...FIGURES.map(([name]) => name), ""];
-    refill(
+    rebuildIfChanged(
       this.#figures,
       runs.length > 0,
       () =>
@@ -99,22 +105,23 @@ export class Overview {
       );
     this.#rows = new Map(runs.map((run) => [run.key, this.#rows.get(run.key) ?? newRow(run)]));
     for (const run of runs) {
-      const cells = [[swatch(run.colour), run.name], badge(run.state), run.env];
+      const trained = [run.env, run.algo].filter(Boolean).join(" · ");
+      const cells = [[swatch(run.colour), run.name], badge(run.state), trained];
       [...cells, ...FIGURES.map(([, text]) => text(run))].forEach((content, index) =>
-        refill(this.#rows.get(run.key).children[index], run, () => content),
+        rebuildIfChanged(this.#rows.get(run.key).children[index], run, () => content),
       );
     }
-    arrange(this.#body, [...this.#rows.values()]);
+    updateChildren(this.#body, [...this.#rows.values()]);
   }
 }
 
 function tile(run, name, text) {
   const hasBar = name === "Steps" && run.total > 0;
-  const left = (run.total - run.steps) / run.steps_per_s;
-  const isTicking = name === "Time" && run.state === "running" && left > 0;
+  const secondsLeft = (run.total - run.steps) / run.steps_per_s;
+  const showsTimeLeft = name === "Time" && run.state === "running" && secondsLeft > 0;
   const aside = hasBar
     ? `of ${compact(run.total)}`
-    : isTicking && `${duration(Math.ceil(left))} left`;
+    : showsTimeLeft && `${duration(Math.ceil(secondsLeft))} left`;
   return h(
     ".tile",
     null,

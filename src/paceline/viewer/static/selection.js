@@ -1,8 +1,9 @@
-// Which entries are shown, and in which colours. The address holds the user's choice.
+// Decide which entries are shown, and in which colours. The URL's hash holds the user's choice.
 
 import { paletteColour } from "./theme.js";
 
-const [MAX_CHOSEN, MAX_AUTOMATIC] = [24, 6];
+const MAX_CHOSEN = 24;
+const MAX_AUTOMATIC = 6;
 
 export class Selection {
   #colours = new Map();
@@ -22,28 +23,31 @@ export class Selection {
     this.choose(others.length < this.keys.length ? others : [...others, key]);
   }
 
-  /** The entries to show, each with its `colour`. */
+  /** Return the entries to show, each with its `colour`. */
   of(entries) {
     const byKey = new Map(entries.map((entry) => [entry.key, entry]));
     const chosen = new URLSearchParams(location.hash.slice(1)).getAll("show");
     this.keys = [...new Set(chosen)].filter((key) => byKey.has(key));
-    if (!chosen.length) this.keys = this.#whatMatters(entries, byKey);
+    if (!chosen.length) this.keys = this.#automaticKeys(entries, byKey);
     for (const key of this.#colours.keys()) if (!this.keys.includes(key)) this.#colours.delete(key);
     return this.keys.map((key) => ({ ...byKey.get(key), colour: this.#colour(key) }));
   }
 
-  /** What is running, or was when this page last saw anything run; or else the newest. */
-  #whatMatters(entries, byKey) {
+  /**
+   * Choose entries when the user has chosen none: those that are running, or else the newest. They
+   * stay selected after they end, until another one starts.
+   */
+  #automaticKeys(entries, byKey) {
     const suites = entries.filter((each) => each.kinds.includes("suite")).map((each) => each.key);
     const isInASuite = ({ key }) =>
       suites.some((home) => (home === "." ? key !== home : key.startsWith(`${home}/`)));
-    const loose = entries.filter((each) => !isInASuite(each));
-    const running = loose.filter((each) => each.state === "running");
-    loose.sort((a, b) => (b.written ?? 0) - (a.written ?? 0));
+    const outsideSuites = entries.filter((each) => !isInASuite(each));
+    const running = outsideSuites.filter((each) => each.state === "running");
+    outsideSuites.sort((a, b) => (b.written ?? 0) - (a.written ?? 0));
     const kept = this.#automatic.filter((key) => byKey.has(key));
-    const hasNews = running.slice(0, MAX_AUTOMATIC).some((each) => !kept.includes(each.key));
-    const fresh = running.length ? running.slice(0, MAX_AUTOMATIC) : loose.slice(0, 1);
-    this.#automatic = hasNews || !kept.length ? fresh.map((each) => each.key) : kept;
+    const hasNewRun = running.slice(0, MAX_AUTOMATIC).some((each) => !kept.includes(each.key));
+    const candidates = running.length ? running.slice(0, MAX_AUTOMATIC) : outsideSuites.slice(0, 1);
+    this.#automatic = hasNewRun || !kept.length ? candidates.map((each) => each.key) : kept;
     return this.#automatic;
   }
 

@@ -1,6 +1,6 @@
-// The list of entries, by folder.
+// The sidebar, which lists the entries grouped by folder.
 
-import { arrange, h, refill } from "./dom.js";
+import { updateChildren, h, rebuildIfChanged } from "./dom.js";
 import { compact, number, whole } from "./format.js";
 
 const MAX_ROWS = 500;
@@ -15,7 +15,7 @@ export class Sidebar {
 
   update(entries, selected) {
     const words = this.filter.value.toLowerCase().split(/\s+/);
-    const text = (entry) => `${entry.name} ${entry.env ?? ""} ${entry.state}`.toLowerCase();
+    const text = ({ name, env, algo, state }) => [name, env, algo, state].join(" ").toLowerCase();
     const folder = (entry) => entry.name.slice(0, Math.max(0, entry.name.lastIndexOf("/")));
     const matching = entries
       .filter((entry) => words.every((word) => text(entry).includes(word)))
@@ -24,7 +24,7 @@ export class Sidebar {
     const nodes = new Map();
     const place = (id, data, build) => {
       nodes.set(id, this.#nodes.get(id) ?? h("div"));
-      refill(nodes.get(id), data, build);
+      rebuildIfChanged(nodes.get(id), data, build);
     };
     for (const [name, members] of Map.groupBy(matching.slice(0, MAX_ROWS), folder)) {
       const keys = members.map((each) => each.key);
@@ -39,7 +39,7 @@ export class Sidebar {
     if (more > 0)
       place("more", more, () => h("p.note", null, `${whole(more)} more: use the filter.`));
     this.#nodes = nodes;
-    arrange(this.list, [...nodes.values()]);
+    updateChildren(this.list, [...nodes.values()]);
   }
 
   #heading(name, keys) {
@@ -74,10 +74,10 @@ export class Sidebar {
   }
 }
 
-function about({ kinds, env, steps = 0, mean_return: score, frames, runs }) {
+function about({ kinds, env, algo, steps = 0, mean_return: score, frames, runs }) {
   if (kinds.includes("run")) {
     const figures = [`${compact(steps)} steps`, score !== undefined && `return ${number(score)}`];
-    return [...figures, env].filter(Boolean).join(" · ");
+    return [...figures, env, algo].filter(Boolean).join(" · ");
   }
   if (runs) return `suite · ${runs[0]} of ${runs[1]} finished`;
   return frames === undefined ? kinds[0] : `${whole(frames)} ${frames === 1 ? "frame" : "frames"}`;

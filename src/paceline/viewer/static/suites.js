@@ -1,13 +1,13 @@
-// The selected suites: how each run stands, and the scores so far.
+// The selected suites: the state of each run, and the scores so far.
 
-import { Answers } from "./api.js";
-import { arrange, h, refill, section, sectionsOf } from "./dom.js";
+import { ResponseCache } from "./api.js";
+import { updateChildren, h, rebuildIfChanged, section, reportSections } from "./dom.js";
 import { number } from "./format.js";
 
 export class Suites {
-  #answers = new Answers("scores");
+  #responses = new ResponseCache("scores");
   #parts = new Map();
-  #begun = new Set();
+  #started = new Set();
   element = h("div");
 
   constructor(selection) {
@@ -15,8 +15,10 @@ export class Suites {
   }
 
   async update(entries) {
-    const held = await this.#answers.about(entries.filter((each) => each.kinds.includes("suite")));
-    const parts = held
+    const cached = await this.#responses.fetchFor(
+      entries.filter((each) => each.kinds.includes("suite")),
+    );
+    const parts = cached
       .filter((each) => each.result)
       .map(({ entry, result }) => {
         const part = this.#parts.get(entry.key) ?? {
@@ -24,26 +26,26 @@ export class Suites {
           scores: section("Scores"),
         };
         this.#showRuns(part.runs.body, result.groups);
-        refill(part.scores.body, result.sections, () =>
-          h(".card.account", null, sectionsOf(result.sections)),
+        rebuildIfChanged(part.scores.body, result.sections, () =>
+          h(".card.account", null, reportSections(result.sections)),
         );
         return [entry.key, part];
       });
     this.#parts = new Map(parts);
     const elements = parts.flatMap(([, { runs, scores }]) => [runs.element, scores.element]);
     for (const each of elements) each.hidden = false;
-    arrange(this.element, elements);
+    updateChildren(this.element, elements);
   }
 
-  /** The buttons outlive their figures, or a click could fall between two of them. */
+  /** Buttons are updated in place, because a click on one that is being replaced gets lost. */
   #showRuns(body, groups) {
     const choose = (runs) => () => {
-      const begun = runs.map((each) => each.key).filter((key) => this.#begun.has(key));
-      if (begun.length) this.selection.choose(begun);
+      const started = runs.map((each) => each.key).filter((key) => this.#started.has(key));
+      if (started.length) this.selection.choose(started);
     };
     const runs = groups.flatMap(([, members]) => members);
-    for (const run of runs) if (run.steps) this.#begun.add(run.key);
-    refill(
+    for (const run of runs) if (run.steps) this.#started.add(run.key);
+    rebuildIfChanged(
       body,
       runs.map((each) => each.key),
       () =>

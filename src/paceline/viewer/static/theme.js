@@ -1,4 +1,4 @@
-// Light and dark, and the colours that canvases need.
+// The light and dark themes, and the colours that canvases draw with.
 
 const PALETTE = [
   "#3b82f6",
@@ -16,8 +16,8 @@ const PALETTE = [
 ];
 export const paletteColour = (index) => PALETTE[index % PALETTE.length];
 
-/** The stylesheet's colours of the moment. */
-export const ink = {};
+/** The current theme's colours, copied from the stylesheet because a canvas cannot use CSS. */
+export const themeColours = {};
 const system = matchMedia("(prefers-color-scheme: dark)");
 
 function apply() {
@@ -25,7 +25,7 @@ function apply() {
   root.dataset.theme = localStorage.getItem("theme") ?? (system.matches ? "dark" : "light");
   const style = getComputedStyle(root);
   for (const name of ["text", "muted", "line", "card", "stage", "accent"]) {
-    ink[name] = style.getPropertyValue(`--${name}`).trim();
+    themeColours[name] = style.getPropertyValue(`--${name}`).trim();
   }
   for (const canvas of document.querySelectorAll("canvas")) canvas.redraw?.();
 }

@@ -1,0 +1,1 @@
+"""PPO's update as compiled kernels, for MLPs on the CPU."""

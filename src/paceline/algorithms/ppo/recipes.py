@@ -1,0 +1,61 @@
+"""PPO's named sets of settings. Each lists only where it differs from SB3's defaults."""
+
+import math
+from typing import Any
+
+from paceline.settings.recipes import PLAIN_RECIPE, EnvKind, atari_game
+
+# What CleanRL's published PPO results share. CleanRL halves the squared value error, so its
+# coefficient of 0.5 is 0.25 here.
+_CLEANRL = {"lr_schedule": "linear", "vf_coef": 0.25, "clip_range_vf": 0.2, "vf_clip_loss": "max"}
+_NORMALIZED = {"normalize_obs": True, "normalize_reward": True}
+
+# The default-* recipes are chosen after the environments are open. They therefore cannot hold a
+# setting that opening needs, such as `n_envs`.
+RECIPES: dict[str, dict[str, Any]] = {
+    # With raw rewards, the value gradient crowds out the policy's when both are clipped together.
+    "default-discrete": {"normalize_reward": True},
+    "default-continuous": {**_NORMALIZED},
+    PLAIN_RECIPE: {},
+    "classic": {
+        **_CLEANRL,
+        "n_envs": 4,
+        "n_steps": 128,
+        "batch_size": 128,
+        "n_epochs": 4,
+        "learning_rate": 2.5e-4,
+        "ent_coef": 0.01,
+    },
+    "continuous": {**_CLEANRL, **_NORMALIZED},
+    "atari": {
+        **_CLEANRL,
+        "n_envs": 8,
+        "n_steps": 128,
+        "batch_size": 256,
+        "n_epochs": 4,
+        "learning_rate": 2.5e-4,
+        "clip_range": 0.1,
+        "clip_range_vf": 0.1,
+        "ent_coef": 0.01,
+        "clip_reward": True,
+    },
+    # This is what ML-Agents always does. One of its trainer files gives the other settings.
+    "ml-agents": {
+        "activation": "silu",
+        "clip_range_vf": "same",
+        "vf_clip_loss": "max",
+        "max_grad_norm": math.inf,
+        "shared": "none",
+    },
+}
+
+
+def default_recipe(env: object, kind: EnvKind) -> str:
+    if atari_game(env):
+        return "atari"
+    return "default-continuous" if kind.continuous else "default-discrete"
+
+
+def defaults_for(kind: EnvKind) -> dict[str, Any]:
+    """An observation that is one image gets the network of SB3's `CnnPolicy`."""
+    return {"net_arch": [], "features_dim": 512} if kind.lone_image else {}

@@ -1,0 +1,1 @@
+"""PPO's update in PyTorch, for images, LSTMs, custom modules and GPUs."""

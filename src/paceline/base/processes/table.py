@@ -1,0 +1,57 @@
+"""Look up other processes in the system's process table, and end them.
+
+psutil is imported late, so that a profiled program does not load it. On a Linux without `/proc`,
+psutil can read nothing, and all that we can know about a process is whether it exists.
+"""
+
+import contextlib
+import functools
+import os
+import signal
+import sys
+
+
+@functools.cache
+def _can_list_processes() -> bool:
+    return sys.platform != "linux" or os.access("/proc/self/stat", os.R_OK)
+
+
+def start_time_of(pid: int) -> float | None:
+    """Return when a process started: 0 if the system does not say, None if it is not running."""
+    import psutil
+
+    try:
+        if not _can_list_processes():
+            os.kill(pid, 0)
+            return 0.0
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+    except (psutil.AccessDenied, PermissionError):
+        return 0.0
+    except (psutil.NoSuchProcess, ProcessLookupError, ValueError, OverflowError):
+        return None
+
+
+def end_descendants(pid: int, *, force: bool) -> None:
+    """Terminate all the descendants of a process, or with `force` kill them."""
+    if not _can_list_processes():
+        return
+    import psutil
+
+    try:
+        descendants = psutil.Process(pid).children(recursive=True)
+    except psutil.NoSuchProcess:  # It has just exited.
+        return
+    for descendant in descendants:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if force:
+                descendant.kill()
+            else:
+                descendant.terminate()
+
+
+def kill_group(leader_pid: int) -> None:
+    """Kill whatever is left of a process group, even if its leader has exited."""
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # The group is empty.
+            os.killpg(leader_pid, signal.SIGKILL)

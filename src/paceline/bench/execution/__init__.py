@@ -1,0 +1,1 @@
+"""Running the jobs of a suite, on this machine or on Ray."""

@@ -1,0 +1,39 @@
+"""Every random generator of a run, as a function of the seed and the iteration.
+
+No generator outlives an iteration. A resumed run therefore draws the numbers that it would have
+drawn, and a worker needs to know only the indices of its environments.
+"""
+
+import secrets
+from enum import IntEnum
+
+import numpy as np
+
+
+class Purpose(IntEnum):
+    """What a generator is for. The numbers are part of its seed, so they must not change."""
+
+    WEIGHTS = 0
+    RESETS = 1
+    ACTIONS = 2
+    MINIBATCHES = 3
+    PREDICT = 4
+    EVALUATION = 5
+
+
+def make_rng(seed: int, purpose: Purpose, iteration: int = 0, env: int = 0) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, iteration, env)))
+
+
+def make_key(seed: int, purpose: Purpose, iteration: int = 0) -> int:
+    """The key for a stream of the kernels' random numbers."""
+    return int(make_rng(seed, purpose, iteration).integers(2**63))
+
+
+def env_seeds(seed: int, purpose: Purpose, iteration: int, envs: range) -> list[int]:
+    """A seed for each environment. They stay below 2**30, so that any simulator takes them."""
+    return [int(make_rng(seed, purpose, iteration, env).integers(2**30)) for env in envs]
+
+
+def fresh_seed() -> int:
+    return secrets.randbelow(2**31)

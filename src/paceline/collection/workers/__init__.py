@@ -1,0 +1,1 @@
+"""Collect rollouts in worker processes, which exchange data with the learner once per rollout."""

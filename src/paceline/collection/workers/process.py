@@ -1,0 +1,167 @@
+"""What runs in a worker: a `LocalCollector` that takes commands from a pipe.
+
+The parent sends `(command, *arguments)`. The worker answers each with `(DONE, result)` or
+`(FAILED, failure)`, and may send `(HEARTBEAT, steps)` before that. During a rollout, the parent may
+send `CANCEL`. At each of a rollout's pauses the worker sends `(PAUSED, its new rows)`, and waits
+for the bytes of the actor's weights. The worker exits when the pipe closes.
+"""
+
+import contextlib
+import pickle
+import signal
+import traceback
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from paceline.base.errors import InputError
+from paceline.base.processes.launch import ignore_signal
+from paceline.base.processes.parent_watcher import ParentWatcher
+from paceline.collection.local import LocalCollector
+from paceline.collection.protocols import Rollout, RolloutRequest
+from paceline.collection.workers.new_rows import NewRows
+from paceline.collection.workers.registry import unpack_registrations
+from paceline.envs.batch import open_batch
+from paceline.networks.compute import IN_A_WORKER
+from paceline.networks.policy import Policy
+from paceline.networks.spec import Floats
+from paceline.timing.recording.recorder import Recorder
+
+DONE = "done"
+FAILED = "failed"
+HEARTBEAT = "heartbeat"
+PAUSED = "paused"
+CANCEL = b"cancel"
+
+
+class Failure(NamedTuple):
+    """An exception that a command raised in the worker."""
+
+    pickled: bytes | None
+    """The exception itself, or None if it does not survive pickling."""
+    traceback: str
+
+
+class _Cancelled(BaseException):
+    """The parent no longer wants this rollout, or is gone."""
+
+
+def serve(connection: Any, watcher: ParentWatcher, name: str, heartbeat_s: float) -> None:
+    """Answer the parent's commands until it closes the pipe."""
+    # A cluster's scheduler signals every process of a job, but the parent decides when we stop.
+    ignore_signal(signal.SIGTERM)
+    worker = _Worker(connection, name, heartbeat_s)
+    with contextlib.closing(worker), contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            data = connection.recv_bytes()
+            if data == CANCEL:  # The rollout that it refers to has already ended.
+                continue
+            with watcher.killed_at_once_on_stop():
+                answer = worker.answer(data)
+            connection.send_bytes(answer)
+
+
+class _Worker:
+    """Runs each command by calling the method of that name, such as `_collect` for `collect`."""
+
+    def __init__(self, connection: Any, name: str, heartbeat_s: float) -> None:
+        self._connection = connection
+        self._name = name
+        self._heartbeat_s = heartbeat_s
+        self._recorder = Recorder()
+        self._collector: LocalCollector | None = None
+        self._idle_since = self._recorder.clock()
+        self._rows_sent = 0
+
+    def answer(self, data: bytes) -> bytes:
+        """Run a pickled command, and return the pickled answer."""
+        try:
+            command, *arguments = pickle.loads(data)
+            with self._recorder.running():
+                result = getattr(self, f"_{command}")(*arguments)
+            try:
+                return bytes(cloudpickle.dumps((DONE, result)))
+            except (pickle.PicklingError, TypeError) as error:
+                raise InputError(f"A worker cannot send its result back: {error}.") from None
+        except _Cancelled:
+            return bytes(cloudpickle.dumps((DONE, None)))
+        except Exception as error:
+            return bytes(cloudpickle.dumps((FAILED, _failure(error))))
+
+    @property
+    def collector(self) -> LocalCollector:
+        assert self._collector is not None
+        return self._collector
+
+    def _open(self, pickled_source: bytes, registrations: dict[str, bytes], envs: range) -> Any:
+        unpack_registrations(registrations)
+        try:
+            source = pickle.loads(pickled_source)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"A worker cannot import what the environment is made of: {error}. "
+                "Put that module on sys.path, or name it as file.py:function."
+            ) from None
+        batch = open_batch(source, envs, allow_vector=False)
+        self._collector = LocalCollector(batch, envs.start, pause_phase="wait")
+        self._recorder.charge("setup")
+        return batch.info
+
+    def _load(self, policy: Policy) -> None:
+        self.collector.load_actor(policy, IN_A_WORKER)
+        self._recorder.charge("setup")
+
+    def _start(self, *arguments: Any) -> None:
+        self.collector.start(*arguments)
+        self._recorder.charge("setup")
+
+    def _collect(self, request: RolloutRequest) -> Any:
+        """Return the rollout, and the account of this worker's time since the previous one."""
+        recorder = self._recorder
+        if request.is_first:
+            recorder.meter.start()
+        else:  # Since the previous rollout, we were waiting for the learner.
+            recorder.lane.phase("wait").add(recorder.charged_until - self._idle_since)
+        self.collector.request(request)
+        self._rows_sent = 0
+        on_pause = self._on_pause if request.pauses else None
+        rollout = self.collector.receive(recorder, self._on_progress, on_pause)
+        recorder.measure()
+        recorder.charge("other")
+        self._idle_since = recorder.charged_until
+        return rollout, recorder.take(self._name)
+
+    def _on_progress(self, steps: int) -> float:
+        """Send a heartbeat unless the rollout was cancelled. Return when the next one is due."""
+        if steps:
+            if self._connection.poll():  # Either `CANCEL` has arrived, or the pipe has closed.
+                raise _Cancelled
+            self._connection.send_bytes(pickle.dumps((HEARTBEAT, steps)))
+        return self._recorder.clock() + self._heartbeat_s
+
+    def _on_pause(self, rollout: Rollout, row: int) -> Floats:
+        new_rows = NewRows.of(rollout, self._rows_sent, row)
+        self._connection.send_bytes(pickle.dumps((PAUSED, new_rows)))
+        self._rows_sent = row
+        data = self._connection.recv_bytes()
+        if data == CANCEL:
+            raise _Cancelled
+        return np.frombuffer(data, np.float32)
+
+    def _call(self, *arguments: Any) -> Any:
+        return self.collector.call(*arguments)
+
+    def close(self) -> None:
+        if self._collector is not None:
+            self._collector.close()
+
+
+def _failure(error: Exception) -> Failure:
+    text = "".join(traceback.format_exception(error))
+    try:
+        pickled = cloudpickle.dumps(error)
+        pickle.loads(pickled)
+    except Exception:  # Pickling can raise anything. The parent shows the traceback instead.
+        return Failure(None, text)
+    return Failure(pickled, text)

@@ -1,0 +1,1 @@
+"""Describe any observation or action space as flat arrays, and copy values in and out of them."""

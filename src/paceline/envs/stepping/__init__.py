@@ -1,0 +1,1 @@
+"""Step a batch of environments, and store what they return as transitions."""

@@ -1,0 +1,1 @@
+"""Arithmetic compiled with Numba. It knows no algorithm, and imports no PyTorch."""

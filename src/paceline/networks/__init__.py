@@ -1,0 +1,1 @@
+"""Networks: their shapes, first weights and normalisers, and the policy that predicts with them."""

@@ -1,0 +1,139 @@
+"""Deterministic `predict` as an ONNX graph, from raw observations to the likeliest legal action."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from paceline.envs.spaces.actions import ActionPlan
+from paceline.envs.spaces.layout import KeyPath, Leaf, image_axes, leaves
+from paceline.envs.spaces.observations import Part
+from paceline.networks import backends
+from paceline.networks.onnx.graph import Graph
+from paceline.networks.onnx.network import Layers
+from paceline.networks.policy import Policy
+from paceline.networks.spec import DeterministicHead, SquashedGaussianHead
+
+
+def onnx_model(policy: Policy, is_masked: bool, metadata: Mapping[str, str]) -> bytes:
+    """Return the contents of an ONNX file. If `is_masked`, the model also takes `action_mask`."""
+    backends.ONNX.require(policy.spec)
+    graph = Graph()
+    layers = Layers(graph, policy)
+    extractor = policy.spec.extractor
+    lstm_size = 0 if extractor is None else extractor.lstm_size
+    x = _add_features(graph, layers, policy)
+    next_state = None
+    if lstm_size:
+        x, next_state = layers.lstm(x, lstm_size)
+    outputs = layers.mlp(x)
+    if isinstance(policy.spec.actor.heads[0], SquashedGaussianHead | DeterministicHead):
+        outputs = _squash_to_bounds(graph, outputs, policy.plan.actions)
+    _add_actions(graph, outputs, policy.plan.actions, is_masked)
+    if next_state is not None:
+        graph.output("next_state", next_state, np.float32, [2 * lstm_size])
+    return graph.to_bytes(metadata)
+
+
+def _port_name(prefix: str, path: KeyPath) -> str:
+    """The name of an input or an output, such as `observation.camera`."""
+    return ".".join([prefix, *map(str, path)])
+
+
+def _add_features(graph: Graph, layers: Layers, policy: Policy) -> str:
+    """Add an input for each part of the observation, and the encoder. Return the features."""
+    plan = policy.plan.observations
+    images = []
+    flat_parts = []
+    for part in plan.parts:
+        if part.leaf.is_image:
+            images.append(_add_image_input(graph, part))
+        else:
+            flat_parts.append(_add_flat_input(graph, part))
+    vectors = []  # This stays empty if the observation has only images.
+    if plan.size:
+        vectors.append(_normalize(graph, graph.concatenate(flat_parts), policy))
+
+    extractor = policy.spec.extractor
+    if extractor is None:
+        return graph.concatenate(vectors)
+    if extractor.is_custom:
+        from paceline.networks.onnx.custom import encoder_graph  # It imports PyTorch.
+
+        return graph.include(encoder_graph(policy), [*images, *vectors])
+    image_features = [
+        layers.encoder(extractor, index, part, images[index])
+        for index, part in enumerate(plan.images)
+    ]
+    return graph.concatenate([*image_features, *vectors])
+
+
+def _add_image_input(graph: Graph, part: Part) -> str:
+    """Add an input of bytes, and return the image with channels first, and scaled."""
+    x = graph.input(_port_name("observation", part.path), np.uint8, part.leaf.shape)
+    axes = [0, *(1 + axis for axis in image_axes(part.leaf.shape))]
+    x = graph.op("Transpose", graph.cast(x, np.float32), perm=axes)
+    return graph.op("Div", graph.reshape(x, part.image_shape), float(part.divisor))
+
+
+def _add_flat_input(graph: Graph, part: Part) -> str:
+    """Add an input that is not an image, and return it flattened, with choices as one-hot."""
+    leaf = part.leaf
+    is_choice = leaf.kind == "choice"
+    dtype = np.int64 if is_choice else np.float32
+    x = graph.input(_port_name("observation", part.path), dtype, leaf.shape)
+    x = graph.op("Flatten", x)
+    if not is_choice:
+        return x
+    elements, options = leaf.one_hot
+    one_hot = graph.op("Equal", graph.op("Gather", x, elements, axis=1), options)
+    return graph.cast(one_hot, np.float32)
+
+
+def _normalize(graph: Graph, vector: str, policy: Policy) -> str:
+    if policy.normalizer is None:
+        return vector
+    shift, scale, limit = policy.scaling
+    scaled = graph.op("Mul", graph.op("Sub", vector, shift), scale)
+    return graph.op("Clip", scaled, -limit, limit)
+
+
+def _squash_to_bounds(graph: Graph, outputs: str, plan: ActionPlan) -> str:
+    """Take the tanh of the means among the actor's `outputs`, and stretch it to the bounds."""
+    low, high = plan.bounds
+    scaled = graph.op("Tanh", graph.columns(outputs, 0, plan.n_gaussian))
+    return graph.op("Add", graph.op("Mul", scaled, (high - low) / 2), (high + low) / 2)
+
+
+def _add_actions(graph: Graph, outputs: str, plan: ActionPlan, is_masked: bool) -> None:
+    """Add an output for each part of the action, from the actor's `outputs`."""
+    logits = outputs
+    if is_masked:
+        mask = graph.input("action_mask", np.bool_, [plan.n_logits])
+        logits = graph.op("Where", mask, graph.columns(outputs, 0, plan.n_logits), -np.inf)
+    remaining_heads = iter(plan.head_columns)
+    dimension = 0
+    for path, leaf in leaves(plan.node):
+        is_float = leaf.kind == "box" and np.dtype(leaf.dtype).kind == "f"
+        if leaf.kind == "box":
+            low, high = plan.bounds[:, dimension : dimension + leaf.size]
+            means = graph.columns(outputs, plan.n_logits + dimension, leaf.size)
+            action = graph.op("Min", graph.op("Max", means, low), high)
+            if not is_float:
+                action = graph.cast(graph.op("Round", action), np.int64)
+            dimension += leaf.size
+        else:
+            heads = [next(remaining_heads) for _ in range(leaf.size)]
+            action = _likeliest_choices(graph, logits, leaf, heads)
+        action = graph.reshape(action, leaf.shape)
+        dtype = np.float32 if is_float else np.int64
+        graph.output(_port_name("action", path), action, dtype, leaf.shape)
+
+
+def _likeliest_choices(graph: Graph, logits: str, leaf: Leaf, heads: list[slice]) -> str:
+    """Pick the largest logit of each categorical distribution. `heads` holds their columns."""
+    indices = []
+    for head in heads:
+        head_logits = graph.columns(logits, head.start, head.stop - head.start)
+        indices.append(graph.op("ArgMax", head_logits, axis=1))
+    choices = graph.concatenate(indices)
+    return graph.op("Add", choices, leaf.starts) if any(leaf.starts) else choices

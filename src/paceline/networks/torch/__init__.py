@@ -1,0 +1,1 @@
+"""Networks in PyTorch, for images, LSTMs, custom modules and GPUs."""

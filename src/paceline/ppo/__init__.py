@@ -1,1 +1,0 @@
-"""Training with PPO. `loop` has the algorithm, and `agent` its public face."""

@@ -1,1 +1,0 @@
-"""The fused learner and actor: MLPs on the CPU, compiled with Numba."""

@@ -1,1 +1,0 @@
-"""The torch learner and actor: images, memory, custom modules and GPUs."""

@@ -1,1 +1,0 @@
-"""Collect in worker processes, which meet the learner once a rollout."""

@@ -1,0 +1,1 @@
+"""Time the calls of environments and learners, by replacing their methods with hooks."""

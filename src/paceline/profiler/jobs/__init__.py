@@ -1,0 +1,1 @@
+"""Profile a job, which is a process and all of its Python descendants."""

@@ -1,0 +1,1 @@
+"""Find out which of two commands is faster. This uses nothing else of the profiler."""

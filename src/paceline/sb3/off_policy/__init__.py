@@ -1,0 +1,1 @@
+"""The drop-ins for `SAC`, `TD3` and `DQN`."""

@@ -1,0 +1,1 @@
+"""RL Zoo's settings files, and the keys of SB3's that they hold."""

@@ -1,0 +1,1 @@
+"""Show a time account as text or HTML."""

@@ -1,0 +1,1 @@
+"""Read other programs' timing files as time accounts."""

@@ -1,0 +1,1 @@
+"""Fill a time account while a program runs."""

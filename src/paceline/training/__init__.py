@@ -1,0 +1,1 @@
+"""What every algorithm shares: the agent, the run, checkpoints, evaluation and logging."""

@@ -1,0 +1,83 @@
+"""What `training` needs from an algorithm. It is handed one, and never imports one."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from paceline.collection.protocols import Collector
+from paceline.envs.stepping.transitions import ProgressCallback, SpacePlan
+from paceline.networks.compute import Compute
+from paceline.networks.spec import NetworkSpec, Shapes
+from paceline.settings.common import Settings
+from paceline.settings.schema import Schema
+from paceline.timing.recording.recorder import Recorder
+from paceline.training.replay.buffer import ReplayBuffer
+from paceline.training.state import FinishedEpisodes, TrainingState
+
+Metrics = dict[str, Any]
+_Settings = TypeVar("_Settings", bound=Settings, contravariant=True)
+
+
+class Iteration(NamedTuple):
+    """The result of one logging interval."""
+
+    state: TrainingState
+    metrics: Metrics
+    finished: FinishedEpisodes
+
+
+class Trainer(Protocol):
+    """An algorithm's loop. It lasts as long as the environments stay open.
+
+    A trainer loads its state from the `TrainingState` that it is made with, and saves it in each
+    one that it yields. It never changes a state that it has yielded. An error or a signal can
+    therefore strike anywhere: the trainer is then discarded, and the last state is whole.
+    """
+
+    def prepare(self, state: TrainingState) -> None:
+        """Reset the environments, unless their episodes can go on from the last call of `train`."""
+
+    def train(
+        self, state: TrainingState, total_steps: int, on_progress: ProgressCallback
+    ) -> Iterator[Iteration]:
+        """Train until the run has `total_steps`, and yield once for each logging interval.
+
+        A trainer may collect and update any number of times within an interval. The caller logs,
+        evaluates and saves between intervals, and may stop after any of them. The metrics come
+        from `bookkeeping.metrics_row`, with the sums of the keys that `log_info` names.
+        """
+
+    def restart_episodes(self) -> None:
+        """Begin new episodes in the next interval, because someone else used the environments."""
+
+
+class TrainerContext(NamedTuple):
+    """What a run gives its trainer to work with."""
+
+    collector: Collector
+    compute: Compute
+    seed: int
+    recorder: Recorder
+    notify: Callable[[str], None]
+    """Shows the user a sentence."""
+    replay: ReplayBuffer | None = None
+    """The replay buffer of an off-policy algorithm, which ends at the state's step count."""
+
+
+class Algorithm(Protocol[_Settings]):
+    """An algorithm: its settings, its networks for given spaces, and its trainer."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def network_spec(self, plan: SpacePlan, settings: _Settings) -> NetworkSpec:
+        """The networks that a policy holds, for these spaces."""
+
+    def select_compute(self, plan: SpacePlan, spec: NetworkSpec, settings: _Settings) -> Compute:
+        """Refuse a run that cannot work on this machine, and choose what the run computes on."""
+
+    def make_trainer(
+        self, state: TrainingState, settings: _Settings, context: TrainerContext
+    ) -> Trainer: ...
+
+    def trainer_state_shapes(self, weight_shapes: Shapes) -> Shapes:
+        """The shapes of the `TrainerState`'s arrays, for a policy with weights of these shapes."""

@@ -1,0 +1,1 @@
+"""Play episodes with a frozen policy: on request, during training, or for a video."""

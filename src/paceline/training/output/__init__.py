@@ -1,0 +1,1 @@
+"""Where a run's results go: its folder, TensorBoard and W&B."""

@@ -1,0 +1,1 @@
+"""The replay buffer, and the files that keep it in a run folder."""

@@ -1,0 +1,303 @@
+"""One call of `learn`: the run folder, signals, callbacks and progress around a trainer's loop."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from paceline.base.errors import InputError, NodeLostError, StorageError
+from paceline.base.warnings import warn
+from paceline.envs.adapters import atari
+from paceline.runs.folder import RunFolder
+from paceline.runs.locks import FolderClaim
+from paceline.runs.metrics import read_rows
+from paceline.runs.status import Heartbeat, StatusReader, known_state
+from paceline.settings.env_arguments import env_arguments
+from paceline.settings.off_policy import OffPolicySettings
+from paceline.settings.request import DEFAULT_STEPS
+from paceline.timing.account import Account, mark_timeline
+from paceline.timing.data.evidence import Training
+from paceline.training.algorithm import Algorithm, Iteration, Metrics
+from paceline.training.callbacks import OnIteration
+from paceline.training.evaluation.periodic import PeriodicTasks, row_that_lacks_its_evaluation
+from paceline.training.interrupts import Interrupts
+from paceline.training.output.loggers import Logger, LoggerOptions
+from paceline.training.output.run_writer import RunWriter
+from paceline.training.progress import Progress
+from paceline.training.replay.files import ReplayFiles
+from paceline.training.session import Session, stored_name
+from paceline.training.storage import read_saved
+
+
+def learn(
+    session: Session,
+    steps: int | None,
+    on_iteration: OnIteration,
+    progress: Progress,
+    folder: RunFolder | None,
+    resume: bool,
+    logger_options: LoggerOptions,
+) -> None:
+    """Train for `steps` more steps, or with `resume` until the run in `folder` has that many."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(session.recorder.running())
+        stack.enter_context(session.closing_on_error())
+        session.collector()
+        claim = None
+        if folder is not None:
+            claim = stack.enter_context(folder.locked())
+            writer = session.run_writer
+            if writer is not None and writer.is_latest_writer_of(folder):
+                if resume:
+                    steps = steps or session.total_steps
+            elif resume:
+                _resume_from(folder, session)
+            else:
+                require_nothing_to_lose(folder, session.algorithm)
+        steps = steps or session.request.steps or DEFAULT_STEPS
+        total_steps = steps if resume else session.state.steps + steps
+        budget = None if folder is None else _unfinished_budget(folder, session)
+        unevaluated_row = None
+        if folder is not None and budget is not None:
+            unevaluated_row = row_that_lacks_its_evaluation(session, folder, budget)
+        if session.state.steps >= total_steps:
+            has_reached_budget = budget is not None and session.state.steps >= budget
+            if unevaluated_row is None or not has_reached_budget:
+                progress.say(f"The run already has {session.state.steps:,} steps: nothing to do.")
+                if folder is not None and has_reached_budget:
+                    Heartbeat(folder.home).end()  # The run was killed after its last checkpoint.
+                return
+            total_steps = budget or total_steps
+        session.total_steps = total_steps
+        stack.callback(progress.end)
+        run = _Run(session, total_steps, folder, claim, on_iteration, progress)
+        run.train(logger_options, unevaluated_row)
+
+
+def _unfinished_budget(folder: RunFolder, session: Session) -> int | None:
+    """The step count that the run in `folder` aimed at, if there is one that did not finish."""
+    if not session.state.steps or known_state(folder.home) == "finished":
+        return None
+    config = folder.saved_config(session.algorithm.schema.require_own)
+    return None if config is None else config.steps
+
+
+def require_nothing_to_lose(folder: RunFolder, algorithm: Algorithm[Any]) -> None:
+    """A new run may replace only one that failed or was stopped before it had taken a step."""
+    is_false_start = (
+        folder.checkpoint.is_file()
+        and StatusReader(folder.home).status().state in ("failed", "stopped")
+        and not read_saved(folder.checkpoint, algorithm).state.steps
+    )
+    if not is_false_start:
+        folder.require_unused(algorithm.schema.require_own)
+
+
+def _resume_from(folder: RunFolder, session: Session) -> None:
+    """Have the session take over the run in `folder`, if there is one."""
+    algorithm = session.algorithm
+    config = folder.saved_config(algorithm.schema.require_own)
+    if config is None:
+        return
+    request = session.request.resuming(config, stored_name(session.request))
+    if folder.checkpoint.exists():
+        checkpoint = read_saved(folder.checkpoint, algorithm)
+        # This raises if config.yaml was edited in a way that the checkpoint cannot follow.
+        request.resuming(checkpoint.config, stored_name(request))
+        session.resume(request, checkpoint, folder)
+    elif any(read_rows(folder.metrics)) or (
+        folder.policy.exists() and read_saved(folder.policy, algorithm).state.steps
+    ):
+        raise InputError(
+            f"Cannot resume the run: {folder.checkpoint} is missing. To train its policy further, "
+            f"use {algorithm.schema.class_name}.load(path, env=...) and a new folder."
+        )
+
+
+def _timing_metrics(account: Account) -> Metrics:
+    return {"wall_s": account.wall_s, "steps_per_s": account.steps_per_s}
+
+
+class _Run:
+    def __init__(
+        self,
+        session: Session,
+        total_steps: int,
+        folder: RunFolder | None,
+        claim: FolderClaim | None,
+        on_iteration: OnIteration,
+        progress: Progress,
+    ) -> None:
+        self._session = session
+        self._total_steps = total_steps
+        self._folder = folder
+        self._claim = claim
+        self._on_iteration = on_iteration
+        self._progress = progress
+        self._interrupts = Interrupts()
+        self._periodic: PeriodicTasks
+        self._writer: RunWriter | None = None
+        self._replay_files: ReplayFiles | None = None
+        self._heartbeat: Heartbeat | None = None
+        self._loggers: list[Logger] = []
+        self._missing_info_keys = session.settings.log_info
+
+    def train(self, logger_options: LoggerOptions, unevaluated_row: Metrics | None) -> None:
+        session = self._session
+        self._prepare()
+        with contextlib.ExitStack() as stack:
+            if self._folder is not None:
+                self._open_outputs(self._folder, logger_options, stack)
+            stack.push(self._finish)
+            assert session.resolved.compute is not None
+            session.recorder.meter.torch_threads = session.resolved.compute.threads
+            stack.enter_context(session.recorder.metering())
+            session.recorder.charge("setup")
+            state = session.state
+            self._progress.begin(state.steps, self._total_steps, state.episodes.mean_return)
+            if unevaluated_row is not None:
+                self._repeat_evaluation(unevaluated_row)
+            for iteration in self._iterations():
+                should_continue = self._record(iteration)
+                if not should_continue:
+                    break
+        for key in self._missing_info_keys:
+            warn(f"log_info names {key!r}, which no step's info has held.")
+
+    def _prepare(self) -> None:
+        """Do all that may fail on bad input, before the run folder is written."""
+        session = self._session
+        say = self._progress.say
+        session.settings.check()
+        for note in session.request.notes:
+            say(note)
+        self._periodic = PeriodicTasks(session, self._folder, self._total_steps)
+        if self._folder is not None:
+            self._replay_files = session.replay_files(self._folder)
+        if self._replay_files is not None:
+            self._replay_files.require_room(self._total_steps)
+        trainer = session.trainer(say)
+        _note_training(session)
+        say(_introduction(session))
+        if session.has_lost_its_replay_buffer():
+            say("The replay buffer starts empty: the earlier steps' transitions were not kept.")
+        if session.source.is_atari:
+            say(atari.describe(session.settings))
+        trainer.prepare(session.state)
+
+    def _open_outputs(
+        self, folder: RunFolder, logger_options: LoggerOptions, stack: contextlib.ExitStack
+    ) -> None:
+        assert self._claim is not None
+        stack.enter_context(self._interrupts)
+        # The loggers close after the run's status is final, since an upload can take a while.
+        loggers_stack = stack.enter_context(contextlib.ExitStack())
+        self._heartbeat = stack.enter_context(Heartbeat(folder.home, self._claim))
+        start = self._session.saved(checkpoint=True)
+        self._writer = RunWriter(folder, self._claim, start, self._replay_files)
+        self._session.run_writer = self._writer
+        self._loggers = logger_options.open(folder, start.config, start.state.steps, loggers_stack)
+
+    def _repeat_evaluation(self, row: Metrics) -> None:
+        assert self._writer is not None
+        self._progress.say(f"Repeating the evaluation at step {row['steps']:,}, which was cut off.")
+        row = row | self._periodic.evaluate(self._writer, self._on_progress)
+        self._interrupts.hold()
+        self._writer.replace_last_row(row)
+        for logger in self._loggers:
+            logger.log(row)
+        self._interrupts.release()
+
+    def _iterations(self) -> Iterator[Iteration]:
+        """If Ray loses a node, the workers start again on the nodes that are left."""
+        session = self._session
+        steps_at_last_loss = None
+        while session.state.steps < self._total_steps:
+            try:
+                trainer = session.trainer(self._progress.say)
+                yield from trainer.train(session.state, self._total_steps, self._on_progress)
+            except NodeLostError as error:
+                steps = session.state.steps
+                if steps == steps_at_last_loss:
+                    raise
+                steps_at_last_loss = steps
+                self._progress.say(
+                    f"{error} Making the environments again, to go on from step {steps:,}."
+                )
+                session.close()
+            else:
+                return
+
+    def _on_progress(self, steps_in_iteration: int) -> float:
+        due = self._progress.on_progress(steps_in_iteration)
+        return due if self._heartbeat is None else min(due, self._heartbeat.beat())
+
+    def _record(self, iteration: Iteration) -> bool:
+        """Keep an iteration's state and log its metrics, whatever the callbacks or a signal do.
+
+        Returns False if a callback asks to stop.
+        """
+        session = self._session
+        state, metrics, finished = iteration
+        self._interrupts.hold()
+        steps_before = session.state.steps
+        session.recorder.add_steps(state.steps - steps_before)
+        session.state = state
+        account = session.recorder.account
+        mark_timeline(account)
+        session.recorder.measure()
+        metrics |= _timing_metrics(account)
+        self._missing_info_keys = [
+            key for key in self._missing_info_keys if metrics.get(f"info/{key}") is None
+        ]
+        own_metrics = dict(metrics)  # Callbacks may add keys to `metrics`, but not change these.
+        try:
+            self._periodic.save_if_due(steps_before, self._writer)
+            self._interrupts.release()
+            own_metrics |= self._periodic.evaluate_if_due(
+                steps_before, self._writer, self._on_progress
+            )
+            own_metrics |= _timing_metrics(account)
+            metrics |= own_metrics
+            should_continue = self._on_iteration(metrics)
+        finally:
+            self._interrupts.hold()
+            if self._writer is not None:
+                added = {key: value for key, value in metrics.items() if key not in own_metrics}
+                self._writer.log(own_metrics, added, finished)
+        for logger in self._loggers:
+            logger.log(metrics | own_metrics)
+        self._interrupts.release()
+        if self._writer is not None and self._writer.is_due:
+            self._writer.save(session.saved(checkpoint=True))
+        self._progress.advance(state.steps, state.episodes.mean_return)
+        return should_continue
+
+    def _finish(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        """Save the last whole iteration, unless the disk is what failed."""
+        self._interrupts.hold()
+        self._session.recorder.charge("other")
+        if self._writer is not None and not isinstance(error, StorageError):
+            self._writer.save(self._session.saved(checkpoint=True))
+        if error is None:
+            self._interrupts.release()
+
+
+def _note_training(session: Session) -> None:
+    """Put in the time account what the findings need to know of the algorithm and its settings."""
+    settings = session.settings
+    rate = settings.updates_per_step if isinstance(settings, OffPolicySettings) else None
+    algorithm = session.algorithm.schema.algorithm
+    arguments = env_arguments(session.source.stored_name, settings)
+    training = Training(algorithm, session.resolved.recipe, rate, arguments)
+    session.recorder.note_training(training)
+
+
+def _introduction(session: Session) -> str:
+    resolved = session.resolved
+    n_envs, workers = session.settings.n_envs, session.settings.workers
+    envs = "1 environment" if n_envs == 1 else f"{n_envs} environments"
+    if workers:
+        envs += " in 1 worker" if workers == 1 else f" in {workers} workers"
+    start = f" from step {session.state.steps:,}" if session.state.steps else ""
+    choices = f"recipe {resolved.recipe}, seed {resolved.seed}, {envs}, {resolved.compute}"
+    return f"Training {session.source.label}{start}: {choices}."

@@ -1,0 +1,292 @@
+"""What an agent keeps between calls: its training state, and its environments while open."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paceline.base.errors import InputError
+from paceline.collection.opening import open_collector
+from paceline.collection.protocols import Collector
+from paceline.collection.seeding import Purpose, make_rng
+from paceline.envs.make import EnvSource
+from paceline.envs.spaces.layout import differences
+from paceline.envs.stepping.transitions import EnvBatch, EnvInfo, SpacePlan
+from paceline.networks.policy import Policy
+from paceline.runs.folder import RunFolder
+from paceline.settings.common import Settings
+from paceline.settings.config import Config
+from paceline.settings.off_policy import OffPolicySettings
+from paceline.settings.recipes import PLAIN_RECIPE
+from paceline.settings.request import Request, refuse_changes
+from paceline.timing.account import Account
+from paceline.timing.recording.recorder import Recorder
+from paceline.training.algorithm import Algorithm, Trainer, TrainerContext
+from paceline.training.replay.buffer import ReplayBuffer
+from paceline.training.replay.files import ReplayFiles
+from paceline.training.replay.segments import StoredReplay
+from paceline.training.resolve import ResolvedRequest, open_the_same_envs, resolve
+from paceline.training.state import TrainingState
+from paceline.training.storage import Saved
+
+if TYPE_CHECKING:
+    from paceline.training.output.run_writer import RunWriter
+
+
+def stored_name(request: Request) -> str | None:
+    """The name that a file would give the request's environment."""
+    return None if request.env is None else EnvSource(request.env).stored_name
+
+
+def require_fit(action: str, state: TrainingState, info: EnvInfo) -> None:
+    """Raise if the environments' spaces are not the policy's. The message begins with `action`."""
+    refuse_changes(action, differences(state.policy.plan.spaces, info.spaces))
+
+
+class Session:
+    def __init__(
+        self, algorithm: Algorithm[Any], request: Request, saved: Saved | None = None
+    ) -> None:
+        """Open the environments, unless the session is only to hold a saved policy."""
+        self._define_members(algorithm, request)
+        if request.env is not None:
+            with self.recorder.running(), self.closing_on_error():
+                self._start_with_envs(saved)
+                self.recorder.charge("setup")
+        elif saved is not None:
+            self._start_without_envs(saved)
+        else:
+            raise InputError(
+                "Name an environment, such as CartPole-v1, or a config file with `env:`."
+            )
+
+    @classmethod
+    def closed(
+        cls,
+        algorithm: Algorithm[Any],
+        request: Request,
+        resolved: ResolvedRequest,
+        state: TrainingState,
+    ) -> "Session":
+        """A session in this state, which opens its environments only when it needs them."""
+        session = cls.__new__(cls)
+        session._define_members(algorithm, request)
+        session.resolved = resolved
+        session._take_over(state)
+        return session
+
+    def _define_members(self, algorithm: Algorithm[Any], request: Request) -> None:
+        self.algorithm = algorithm
+        self.request = request
+        self.resolved: ResolvedRequest
+        self.state: TrainingState
+        self.recorder = Recorder()
+        self.total_steps: int | None = None
+        """The step count that the latest call of `learn` aimed at."""
+        self.run_writer: RunWriter | None = None
+        """The writer of the run folder that was written last."""
+        self.eval_batch: EnvBatch | None = None
+        """The environment for `eval_every`. It stays open as long as the others do."""
+        self._collector: Collector | None = None
+        self._replay: ReplayBuffer | None = None
+        self._replay_files: ReplayFiles | None = None
+        self._trainer: Trainer | None = None
+
+    def _start_with_envs(self, saved: Saved | None) -> None:
+        if saved is None:
+            self.request.settings().check()
+        info = self._open(self.request).info
+        self.resolved = resolve(self.algorithm, self.request, info)
+        if saved is None:
+            rng = make_rng(self.resolved.seed, Purpose.WEIGHTS)
+            plan = SpacePlan(info.spaces)
+            settings = self.settings
+            spec = self.algorithm.network_spec(plan, settings)
+            policy = Policy.initial(plan, spec, settings.normalize_obs, rng, settings.clip_obs)
+            self.state = TrainingState(policy)
+        else:
+            require_fit("The environment does not fit the policy", saved.state, info)
+            self._take_over(saved.state)
+
+    def _start_without_envs(self, saved: Saved) -> None:
+        settings = self.request.settings()
+        self.resolved = ResolvedRequest(
+            recipe=self.request.recipe or PLAIN_RECIPE,
+            settings=settings,
+            seed=settings.seed or 0,
+            source=EnvSource.of(saved.config.env, settings),
+            registered_id=saved.registered_id,
+        )
+        self._take_over(saved.state)
+
+    def _take_over(self, loaded: TrainingState) -> None:
+        """A file holds only the name of the user's encoder. The new spec has the one passed."""
+        spec = self.algorithm.network_spec(loaded.policy.plan, self.settings)
+        self.state = dataclasses.replace(
+            loaded, policy=dataclasses.replace(loaded.policy, spec=spec)
+        )
+
+    def _open(self, request: Request) -> Collector:
+        self.close()
+        settings = request.settings()
+        self._collector = open_collector(EnvSource.of(request.env, settings), settings, request.ray)
+        return self._collector
+
+    @property
+    def settings(self) -> Settings:
+        return self.resolved.settings
+
+    @property
+    def source(self) -> EnvSource:
+        return self.resolved.source
+
+    @property
+    def is_open(self) -> bool:
+        return self._collector is not None
+
+    def collector(self) -> Collector:
+        """The environments, which are opened again if they were closed."""
+        if self.request.env is None:
+            agent = self.algorithm.schema.class_name
+            raise InputError(
+                "This policy was loaded without an environment, or copied from an agent whose "
+                f"environment was already made. Pass env= to {agent}.load."
+            )
+        if self._collector is not None:
+            return self._collector
+        with self.closing_on_error():
+            collector = self._open(self.request)
+            require_fit("The environment has changed", self.state, collector.info)
+            return collector
+
+    def trainer(self, notify: Callable[[str], None]) -> Trainer:
+        """The trainer, which is made anew from the state whenever the environments were closed."""
+        if self._trainer is None:
+            collector = self.collector()
+            compute = self.resolved.compute
+            assert compute is not None
+            seed, replay = self.resolved.seed, self._replay_buffer()
+            context = TrainerContext(collector, compute, seed, self.recorder, notify, replay)
+            trainer = self.algorithm.make_trainer(self.state, self.settings, context)
+            collector.load_actor(self.state.policy, compute)
+            self._trainer = trainer
+        return self._trainer
+
+    def _replay_buffer(self) -> ReplayBuffer | None:
+        """The buffer outlives trainers. A discarded one may have added steps past the state's."""
+        if not isinstance(self.settings, OffPolicySettings):
+            return None
+        if self._replay is None:
+            plan = self.state.policy.plan
+            self._replay = ReplayBuffer(plan, self.settings.buffer_size, self.state.steps)
+        self._replay.rewind(self.state.steps)
+        return self._replay
+
+    def copy_of_transitions(self) -> NDArray[np.float32] | None:
+        buffer = self._replay
+        if buffer is None:
+            return None
+        chunks = buffer.chunks(buffer.first, self.state.steps, buffer.capacity)
+        return np.concatenate([buffer.records[:0], *(buffer.records[rows] for _, rows in chunks)])
+
+    def restore_transitions(self, records: NDArray[np.float32]) -> None:
+        buffer = self._replay_buffer()
+        assert buffer is not None
+        buffer.prepend(records)
+        buffer.link()
+
+    def has_lost_its_replay_buffer(self) -> bool:
+        """Whether the agent has taken steps, and yet its replay buffer holds none of them."""
+        return self._replay is not None and self.state.steps > 0 and not self._replay.size
+
+    def replay_files(self, folder: RunFolder) -> ReplayFiles | None:
+        """What keeps the replay buffer in `folder`, if the algorithm has one."""
+        buffer = self._replay_buffer()
+        if buffer is None:
+            return None
+        if self._replay_files is None or not self._replay_files.are_in(folder):
+            assert isinstance(self.settings, OffPolicySettings)
+            self._replay_files = ReplayFiles(folder, buffer, self.settings.save_replay_buffer)
+        return self._replay_files
+
+    def source_for(self, env: Any, given: dict[str, Any]) -> tuple[EnvSource, Settings]:
+        """How to make `env` for this policy to play in. None means a copy of its own."""
+        if env is self.source.env:
+            env = None
+        request = Request(self.algorithm.schema, env, given)
+        request = request.loading(self._config(), stored_name(request), is_instance=False)
+        settings = request.settings()
+        if env is None and "env_kwargs" not in given:
+            settings = dataclasses.replace(settings, env_kwargs=self.settings.env_kwargs)
+        return EnvSource.of(self.source.env if env is None else env, settings), settings
+
+    def restart_episodes(self) -> None:
+        if self._trainer is not None:
+            self._trainer.restart_episodes()
+
+    def resume(self, request: Request, checkpoint: Saved, folder: RunFolder) -> None:
+        """Go on from `folder`'s checkpoint. `request` is ours, with the run's settings added."""
+        can_keep_envs = open_the_same_envs(request.settings(), self.settings)
+        info = (self.collector() if can_keep_envs else self._open(request)).info
+        if checkpoint.registered_id != info.registered_id:
+            was = checkpoint.registered_id or "unregistered"
+            now = info.registered_id or "unregistered"
+            refuse_changes("Cannot resume the run", [f"the environment was {was} and is now {now}"])
+        require_fit("Cannot resume the run", checkpoint.state, info)
+        self.resolved = resolve(self.algorithm, request, info)
+        self._take_over(checkpoint.state)
+        self.request = request
+        self._trainer = None
+        self._replay = None
+        self._replay_files = None
+        self.run_writer = None  # Its folder holds a state that this session no longer has.
+        self.recorder.continue_from(checkpoint.account or Account())
+        if checkpoint.replay is not None:
+            files = self.replay_files(folder)
+            if files is not None:
+                self._load_replay(files, checkpoint.replay)
+
+    def _load_replay(self, files: ReplayFiles, stored: StoredReplay) -> None:
+        try:
+            files.load(stored)
+        except BaseException:  # A buffer that is half loaded lacks its links.
+            self._replay = None
+            self._replay_files = None
+            raise
+
+    def saved(self, *, checkpoint: bool) -> Saved:
+        """What a checkpoint or a policy file would hold now."""
+        account = self.recorder.account if checkpoint else None
+        return Saved(self._config(), self.state, self.resolved.registered_id, account)
+
+    def _config(self) -> Config:
+        schema = self.algorithm.schema
+        return Config(
+            schema,
+            env=self.source.stored_name,
+            steps=self.total_steps,
+            recipe=self.resolved.recipe,
+            settings={name: getattr(self.settings, name) for name in schema.fields},
+            is_from_run=True,
+        )
+
+    def close(self) -> None:
+        """Close the environments, and drop the trainer."""
+        with contextlib.ExitStack() as closing:
+            for envs in (self._collector, self.eval_batch):
+                if envs is not None:
+                    closing.callback(envs.close)
+            self._collector = None
+            self._trainer = None
+            self.eval_batch = None
+
+    @contextlib.contextmanager
+    def closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise

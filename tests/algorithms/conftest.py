@@ -1,0 +1,3 @@
+from every_algorithm import algorithm, make, toy
+
+__all__ = ["algorithm", "make", "toy"]

@@ -1,0 +1,38 @@
+"""The seed decides everything that is random in a run."""
+
+import random
+
+import numpy as np
+import threadpoolctl
+from toys import Counter, bits, quick, train
+
+
+def test_the_same_seed_gives_the_same_bits_and_global_state_is_left_alone():
+    def global_state():
+        limits = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
+        return random.getstate(), np.random.get_state()[1].tobytes(), limits  # noqa: NPY002
+
+    train(quick(), 32)
+    before = global_state()
+    agents = [quick("Pendulum-v1", seed=n, n_envs=2) for n in (1, 1, 2)]
+    for agent in agents:
+        train(agent, 256)
+    assert bits(agents[0]) == bits(agents[1]) != bits(agents[2])
+    assert global_state() == before
+
+
+def test_neighbouring_seeds_give_every_environment_its_own_seed_and_actions():
+    seeds = []
+    for seed in (1, 2):
+        agent = quick(Counter, n_envs=8, seed=seed)
+        train(agent, 256)
+        seeds += [each[0] for each in agent.env_method("report", "seeds")]
+        assert len({tuple(each) for each in agent.env_method("report", "actions")}) == 8
+    assert len(set(seeds)) == 16
+
+
+def test_without_a_seed_one_is_drawn_and_recorded():
+    first = quick(seed=None)
+    second = quick(seed=None)
+    again = quick(seed=first.settings["seed"])
+    assert bits(first) == bits(again) != bits(second)

@@ -1,0 +1,61 @@
+env: Pendulum-v1
+steps: 120
+recipe: sb3
+algo: sac
+n_envs: 2
+env_kwargs: {}
+max_episode_steps: null
+frame_skip: 1
+frame_stack: 1
+normalize_obs: true
+normalize_reward: true
+clip_reward: false
+reward_scale: 1.0
+policy_delay: 1
+learning_rate: 0.0003
+lr_schedule: constant
+batch_size: 8
+train_freq: 1
+gradient_steps: 1
+seed: 1
+action_noise: null
+buffer_size: 64
+save_replay_buffer: true
+learning_starts: 20
+ent_coef: auto
+target_entropy: null
+target_update_interval: 1
+gamma: 0.99
+n_steps: 1
+tau: 0.005
+net_arch:
+- 4
+activation: relu
+sticky_actions: 0.0
+terminal_on_life_loss: true
+noop_max: 30
+fire_on_reset: true
+eval_every: null
+eval_episodes: 10
+eval_env: null
+save_every: null
+log_info: []
+learner: auto
+device: auto
+dtype: float32
+threads: 1
+workers: 0
+overlap: false
+step_timeout: null
+versions:
+  paceline: 0.1.0
+  python: 3.11.7
+  numpy: 2.4.6
+  numba: 0.68.1
+  gymnasium: 1.4.0
+hardware:
+  cpu: AMD EPYC
+  cores: 2
+  memory_gb: 25
+  system: Linux x86_64
+format_version: 1

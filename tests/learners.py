@@ -6,7 +6,7 @@ from gymnasium import spaces
 from paceline.algorithms.ppo.backends import make_learner
 from paceline.algorithms.ppo.learner import Batch
 from paceline.envs.spaces.layout import describe_spaces
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.compute import Compute
 from paceline.networks.policy import Policy
 from paceline.networks.spec import CategoricalHead, GaussianHead, Mlp, NetworkSpec, ValueHead

@@ -325,7 +325,7 @@ def test_a_hung_worker_is_noticed(fail, workers, monkeypatch):
         wait_until(Path("go").exists)
         return result
 
-    monkeypatch.setattr("paceline.collection.workers.pool._BUSY_CLOSE_TIMEOUT_S", 0)
+    monkeypatch.setattr("paceline.collection.workers.group._BUSY_CLOSE_TIMEOUT_S", 0)
     fail(hang, RuntimeError, "worker 1 .* hung.*step_timeout=2 s", step_timeout=2)
     Path("go").touch()
     wait_until(lambda: workers.count_running() == 0)
@@ -517,7 +517,7 @@ def test_progress_moves_within_an_interval_and_starts_no_thread(make, toy, capsy
 
 def test_progress_moves_within_an_interval_of_workers(make, toy, threads, capsys, monkeypatch):
     monkeypatch.setattr(progress, "LINE_INTERVAL_S", 1e-6)
-    monkeypatch.setattr("paceline.collection.workers.pool._HEARTBEAT_S", 0.004)
+    monkeypatch.setattr("paceline.collection.workers.group._HEARTBEAT_S", 0.004)
     slow = toy(Slow)
     with make(lambda: slow(0.002), n_envs=2, workers=2) as agent:
         agent.learn(2 * ROWS)

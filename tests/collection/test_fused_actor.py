@@ -13,7 +13,8 @@ from paceline.algorithms.ppo.settings import SCHEMA, PPOSettings
 from paceline.collection.fused_actor import FusedActor
 from paceline.collection.protocols import Rollout
 from paceline.envs.spaces.layout import describe_spaces
-from paceline.envs.stepping.transitions import SpacePlan, Transitions
+from paceline.envs.spaces.plan import SpacePlan
+from paceline.envs.stepping.transitions import Transitions
 from paceline.networks.normalizer import Moments
 from paceline.networks.policy import Policy
 

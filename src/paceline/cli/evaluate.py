@@ -16,6 +16,7 @@ def evaluate(
     env_kwargs: str | None = None,
     max_episode_steps: str | None = None,
     wrappers: str | None = None,
+    fixed: str | None = None,
     stochastic: bool = False,
     seed: str = "0",
     video: PathText | None = None,
@@ -34,6 +35,8 @@ def evaluate(
         env_kwargs: Keyword arguments for making the environment. Default: those of the run.
         max_episode_steps: Truncate each episode after this many steps. Default: the run's limit.
         wrappers: The wrappers to apply, as for train, or none. Default: those of the run.
+        fixed: With many agents, let some play at random or with another saved policy, such as
+            player_2=random or adversary=runs/old.
         stochastic: Sample the actions instead of taking the most likely one. TD3's and DQN's
             policies are deterministic, so it changes nothing for them.
         seed: The seed for the environment and for sampling actions. Default: 0.
@@ -43,6 +46,7 @@ def evaluate(
     from paceline.algorithms.table import load
 
     given = {"env_kwargs": env_kwargs, "max_episode_steps": max_episode_steps, "wrappers": wrappers}
+    given["fixed"] = fixed
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     options |= {"env": env, "stochastic": stochastic, "seed": seed, "video": video}
     options["episodes"] = (10 if video is None else 1) if episodes is None else episodes

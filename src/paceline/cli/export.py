@@ -4,7 +4,7 @@ from paceline.cli.flags import PathText
 from paceline.cli.output import print_to_stderr
 
 
-def export(run: PathText, file: PathText, /) -> None:
+def export(run: PathText, file: PathText, /, *, agent: str | None = None) -> None:
     """Export a trained policy as an ONNX model.
 
     The model includes the observation normaliser and the bounds of the actions.
@@ -15,9 +15,14 @@ def export(run: PathText, file: PathText, /) -> None:
 
     Args:
         run: A run folder, or a policy file.
-        file: The .onnx file to write.
+        file: The .onnx file to write. Several policies get a file each, with their names added.
+        agent: Export only this agent's policy, or the policy of this name.
     """
     from paceline.algorithms.table import load
+    from paceline.base.paths import as_path
+    from paceline.training.agent import session_of
+    from paceline.training.exporting import export_models
 
-    load(run).export(file)
-    print_to_stderr(f"Wrote {file}")
+    session = session_of(load(run))
+    for path in export_models(session.state, session.source.label, as_path(file, "path"), agent):
+        print_to_stderr(f"Wrote {path}")

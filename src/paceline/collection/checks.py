@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from paceline.base.errors import InputError, NonFiniteError
-from paceline.envs.stepping.transitions import EnvBatch, SpacePlan, Transitions
+from paceline.envs.spaces.plan import SpacePlan
+from paceline.envs.stepping.transitions import EnvBatch, Transitions
 
 
 class _Fault(NamedTuple):

@@ -3,6 +3,9 @@
 import contextlib
 import functools
 from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
 
 from paceline.collection.protocols import Rollout, RolloutRequest
 from paceline.envs.spaces.actions import EnvActions
@@ -14,7 +17,7 @@ class FusedActor:
     """An `Actor` for MLPs."""
 
     def __init__(self) -> None:
-        self._act = acting.act.unchecked()
+        acting.act.unchecked()  # Loading the kernel counts as set-up, and not as acting.
 
     def reset(self) -> None:
         """An MLP has no hidden state to clear."""
@@ -32,22 +35,20 @@ class FusedActor:
         self, policy: Policy, rollout: Rollout, env_actions: EnvActions
     ) -> Callable[[int], int]:
         """Return the `act(row)` of `Actor.acting`."""
-        spec, weights = policy.spec, policy.weights
-        layers = [
-            (weights[f"actor.{layer}.weight"], weights[f"actor.{layer}.bias"])
-            for layer in range(spec.actor.n_layers)
-        ]
-        layout, packed = acting.pack_actor(
-            policy.scaling, layers, spec.activation, spec.categorical_sizes, policy.log_std
-        )
-        return functools.partial(
-            self._act,
-            layout,
-            packed,
-            policy.plan.actions.bounds,
-            rollout.transitions.observations,
-            rollout.transitions.masks,
-            rollout.actions,
-            rollout.log_probs,
-            env_actions,
-        )
+        transitions = rollout.transitions
+        arrays = (transitions.observations, transitions.masks, rollout.actions, rollout.log_probs)
+        return bind_mlp(policy, *arrays, env_actions)
+
+
+def bind_mlp(policy: Policy, *arrays: NDArray[Any]) -> Callable[[int], int]:
+    """Bind the kernel `acting.act` to a policy, and to its arrays from `observations` on."""
+    spec, weights = policy.spec, policy.weights
+    layers = [
+        (weights[f"actor.{layer}.weight"], weights[f"actor.{layer}.bias"])
+        for layer in range(spec.actor.n_layers)
+    ]
+    layout, packed = acting.pack_actor(
+        policy.scaling, layers, spec.activation, spec.categorical_sizes, policy.log_std
+    )
+    bounds = policy.plan.actions.bounds
+    return functools.partial(acting.act.unchecked(), layout, packed, bounds, *arrays)

@@ -7,7 +7,7 @@ import numpy as np
 from paceline.base.errors import NonFiniteError
 from paceline.collection.checks import check_transitions
 from paceline.collection.protocols import Actor, OffPolicyActor, OnPause, Rollout, RolloutRequest
-from paceline.collection.seeding import Purpose, env_seeds, make_rng
+from paceline.collection.seeding import Purpose, action_noise, env_seeds, make_rng
 from paceline.envs.stepping.infos import InfoSums
 from paceline.envs.stepping.transitions import (
     NO_PAUSES,
@@ -96,15 +96,10 @@ class LocalCollector:
     def _action_noise(self, request: RolloutRequest) -> Floats:
         """The noise that the actor turns into actions. Each environment has its own generator."""
         actions = request.policy.plan.actions
-        n_choices = len(actions.heads)
         noise = np.empty((request.rows, len(self._envs), actions.size), np.float32)
         for column, env in enumerate(self._envs):
             rng = make_rng(request.seed, Purpose.ACTIONS, request.iteration, env)
-            if n_choices:
-                noise[:, column, :n_choices] = rng.random((request.rows, n_choices), np.float32)
-            if actions.n_gaussian:
-                shape = (request.rows, actions.n_gaussian)
-                noise[:, column, n_choices:] = rng.standard_normal(shape, np.float32)
+            noise[:, column] = action_noise(rng, actions, request.rows)
         return noise
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:

@@ -7,12 +7,17 @@ from typing import TYPE_CHECKING
 from paceline.base.errors import InputError
 from paceline.collection.local import LocalCollector
 from paceline.collection.protocols import Collector
+from paceline.collection.teams.local import LocalTeamCollector
+from paceline.collection.teams.protocols import TeamCollector
+from paceline.envs.agents.batch import AgentBatch
 from paceline.envs.batch import open_batch
 from paceline.envs.make import EnvSource
 from paceline.settings.common import Settings
 
 if TYPE_CHECKING:
     from paceline.collection.workers.placement import Placement
+
+AnyCollector = Collector | TeamCollector
 
 
 def check_workers(settings: Settings) -> None:
@@ -27,7 +32,7 @@ def check_workers(settings: Settings) -> None:
         )
 
 
-def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> Collector:
+def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> AnyCollector:
     """`ray` is the address of the cluster to run the workers on, if there is one."""
     n_workers = settings.n_workers
     if n_workers and source.is_instance:
@@ -36,6 +41,7 @@ def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> Co
             "Pass its id or a function that makes one, or set workers=0 and overlap=False."
         )
     check_workers(settings)
+    source = dataclasses.replace(source, reads_state=settings.reads_state)
     if settings.vectorized and not source.is_atari:  # A game always runs in ale-py's vector.
         if n_workers:
             raise InputError(
@@ -46,11 +52,15 @@ def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> Co
     if not n_workers:
         if ray is not None:
             raise InputError("ray places the workers, but there are none. Set workers too.")
-        return LocalCollector(open_batch(source, range(settings.n_envs)))
-    from paceline.collection.workers.pool import WorkerPool  # Most runs need not import it.
+        batch = open_batch(source, range(settings.n_envs))
+        return LocalTeamCollector(batch) if isinstance(batch, AgentBatch) else LocalCollector(batch)
+    # Most runs need not import these.
+    from paceline.collection.workers.group import WorkerGroup
+    from paceline.collection.workers.pool import TeamPool, WorkerPool
 
     open_placement = functools.partial(_open_placement, ray, source, n_workers)
-    return WorkerPool(source, settings.n_envs, n_workers, settings.step_timeout, open_placement)
+    group = WorkerGroup(source, settings.n_envs, n_workers, settings.step_timeout, open_placement)
+    return WorkerPool(group) if group.info.roster is None else TeamPool(group)
 
 
 def _open_placement(ray: str | None, source: EnvSource, n_workers: int) -> "Placement":

@@ -8,6 +8,9 @@ import secrets
 from enum import IntEnum
 
 import numpy as np
+from numpy.typing import NDArray
+
+from paceline.envs.spaces.actions import ActionPlan
 
 
 class Purpose(IntEnum):
@@ -21,8 +24,18 @@ class Purpose(IntEnum):
     EVALUATION = 5
 
 
-def make_rng(seed: int, purpose: Purpose, iteration: int = 0, env: int = 0) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, iteration, env)))
+def make_rng(
+    seed: int, purpose: Purpose, iteration: int = 0, env: int = 0, stream: int = 0
+) -> np.random.Generator:
+    """`stream` tells the policies of a multi-agent run apart."""
+    key = (purpose, iteration, env, stream) if stream else (purpose, iteration, env)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def action_noise(rng: np.random.Generator, plan: ActionPlan, rows: int) -> NDArray[np.float32]:
+    """The noise of `rows` actions: uniform for each choice, and normal for each dimension."""
+    uniform = rng.random((rows, len(plan.heads)), np.float32)
+    return np.hstack([uniform, rng.standard_normal((rows, plan.n_gaussian), np.float32)])
 
 
 def make_key(seed: int, purpose: Purpose, iteration: int = 0) -> int:

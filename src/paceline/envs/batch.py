@@ -1,4 +1,4 @@
-"""Make the environments of a run or a worker, and put them in an `EnvBatch`."""
+"""Make the environments of a run or a worker, and put them in a batch."""
 
 import contextlib
 import os
@@ -8,14 +8,19 @@ from gymnasium.vector import VectorEnv
 
 from paceline.base.errors import InputError
 from paceline.envs.adapters.detection import AnyEnv, innermost, refuse_normalizers
+from paceline.envs.agents.batch import AgentBatch
+from paceline.envs.agents.interface import AgentEnv
 from paceline.envs.make import EnvSource
-from paceline.envs.spaces.layout import Spaces, describe_spaces, differences
+from paceline.envs.spaces.comparing import differences
+from paceline.envs.spaces.layout import Spaces, describe_spaces
 from paceline.envs.stepping.single_batch import SingleBatch
 from paceline.envs.stepping.transitions import EnvBatch, EnvInfo
 from paceline.envs.stepping.vector_batch import VectorBatch
 
+AnyBatch = EnvBatch | AgentBatch
 
-def open_batch(source: EnvSource, indices: range, *, allow_vector: bool = True) -> EnvBatch:
+
+def open_batch(source: EnvSource, indices: range, *, allow_vector: bool = True) -> AnyBatch:
     """Make a batch of the environments that have these `indices` within the run.
 
     If `source` gives a vector environment, that is the whole batch, whatever its size. A worker
@@ -24,8 +29,12 @@ def open_batch(source: EnvSource, indices: range, *, allow_vector: bool = True) 
     owns_envs = not source.is_instance
     with contextlib.ExitStack() as on_failure:
         envs = _open_envs(source, indices, on_failure)
+        batch: AnyBatch
+        if isinstance(envs[0], AgentEnv):
+            batch = AgentBatch(envs, indices, source.label, owns_envs, source.reads_state)
+            on_failure.pop_all()
+            return batch
         info = _describe_envs(envs, indices, source.grids_are_images)
-        batch: EnvBatch
         if not isinstance(envs[-1], VectorEnv):
             batch = SingleBatch(envs, info, indices, source.label, owns_envs)
         elif (allow_vector or source.is_atari) and len(envs) == 1:
@@ -51,11 +60,11 @@ def _open_envs(source: EnvSource, indices: range, on_failure: contextlib.ExitSta
                 f"n_envs={len(indices)} needs {len(indices)} environments, but env is one "
                 "instance. Pass its id or a function that makes one."
             )
-        env: AnyEnv
+        env: AnyEnv | AgentEnv
         if source.is_atari:
             env = source.open_atari(len(indices))
         else:
-            env = source.open(index, skip_order_check=True)
+            env = source.open_any(index, skip_order_check=True)
         if not source.is_instance:
             on_failure.callback(env.close)
         refuse_normalizers(env)

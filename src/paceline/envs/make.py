@@ -1,5 +1,6 @@
 """Make an environment from whatever the user has."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -11,7 +12,9 @@ from paceline.base.errors import InputError, short_repr
 from paceline.envs import names
 from paceline.envs.adapters import dm_control
 from paceline.envs.adapters.atari import AtariGame, AtariGames, AtariProtocol, protocol_of, spec_of
-from paceline.envs.adapters.detection import AnyEnv, adapt, is_environment
+from paceline.envs.adapters.detection import AnyEnv, adapt, is_environment, is_pettingzoo
+from paceline.envs.agents.interface import AgentEnv
+from paceline.envs.agents.pettingzoo import adapt_pettingzoo
 from paceline.envs.named_wrappers import is_among, maker_of, wrap, wrappers_around
 from paceline.envs.stepping.wrappers import (
     vector_with_keys,
@@ -83,6 +86,8 @@ class EnvSource:
     grids_are_images: bool = False
     vector_size: int | None = None
     """If it is set, the id's registered vector environment is made, with this many in it."""
+    reads_state: bool = False
+    """Whether the `state()` of a multi-agent environment is needed."""
 
     @classmethod
     def of(cls, env: Any, settings: Settings) -> "EnvSource":
@@ -156,6 +161,33 @@ class EnvSource:
         `skip_order_check` saves a wrapper, for a caller that always resets before it steps.
         """
         return self.adapted(*self.make_unadapted(index, skip_order_check=skip_order_check))
+
+    def open_any(self, index: int, *, skip_order_check: bool = False) -> AnyEnv | AgentEnv:
+        """Do as `open` does, but also take an environment of many agents."""
+        made, time_limit = self.make_unadapted(index, skip_order_check=skip_order_check)
+        if isinstance(made, AgentEnv):
+            return made
+        if not is_pettingzoo(made):
+            return self.adapted(made, time_limit)
+        with contextlib.ExitStack() as on_failure:
+            if not self.is_instance:
+                on_failure.callback(made.close)
+            env = self._adapted_agents(made, time_limit)
+            on_failure.pop_all()
+        return env
+
+    def _adapted_agents(self, made: Any, time_limit: int | None) -> AgentEnv:
+        if (self.frame_skip, self.frame_stack) != (1, 1):
+            raise InputError(
+                "frame_skip and frame_stack are for environments of one agent. For PettingZoo, use "
+                "SuperSuit's, as in --wrappers supersuit:frame_stack_v1."
+            )
+        for wrapper in self.wrappers:
+            made = wrap(made, maker_of(wrapper), _copy_containers(wrapper.kwargs))
+        env = adapt_pettingzoo(made, self.obs_keys, self.grids_are_images)
+        if time_limit is not None:
+            env.time_limit = time_limit
+        return env
 
     def make_unadapted(self, index: int, *, skip_order_check: bool) -> tuple[Any, int | None]:
         """Return what the environment's maker gives, and the time limit that it still needs."""

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 
 from paceline.base.errors import InputError, short_repr
+from paceline.envs.adapters.detection import is_pettingzoo
 from paceline.envs.names import explain_arguments
 from paceline.settings import references
 from paceline.settings.fields import holds_not_repeatable
@@ -46,7 +47,8 @@ def is_among(maker: Any, kwargs: dict[str, Any], applied: list[Any]) -> bool:
     return False
 
 
-def wrap(env: gym.Env[Any, Any], maker: Any, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
+def wrap(env: Any, maker: Any, kwargs: dict[str, Any]) -> Any:
+    """Wrap an environment of Gymnasium or PettingZoo. The result is of the same library."""
     name = getattr(maker, "__name__", type(maker).__name__)
     if isinstance(maker, type) and issubclass(maker, gym.vector.VectorEnv):
         raise InputError(f"{name} wraps a vector, but wrappers are for single environments.")
@@ -63,8 +65,9 @@ def wrap(env: gym.Env[Any, Any], maker: Any, kwargs: dict[str, Any]) -> gym.Env[
         raise InputError(
             f"The wrapper {name} refuses this environment or these arguments: {short_repr(error)}"
         ) from None
-    if not isinstance(wrapped, gym.Env):
+    library = "PettingZoo" if is_pettingzoo(env) else "Gymnasium"
+    if not (is_pettingzoo(wrapped) if library == "PettingZoo" else isinstance(wrapped, gym.Env)):
         raise InputError(
-            f"The wrapper {name} returned {short_repr(wrapped)}, and not a Gymnasium environment."
+            f"The wrapper {name} returned {short_repr(wrapped)}, and not a {library} environment."
         )
     return wrapped

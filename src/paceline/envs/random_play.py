@@ -12,12 +12,14 @@ from gymnasium.spaces import Discrete
 from gymnasium.vector import VectorEnv
 
 from paceline.base.errors import InputError, short_repr
+from paceline.envs.adapters.detection import is_pettingzoo
 from paceline.envs.errors import MalformedResultError
 from paceline.envs.make import EnvSource
 from paceline.envs.policies import as_act_function
 from paceline.envs.results import RESET_FIELDS, STEP_FIELDS
 from paceline.envs.spaces.layout import Spaces, describe_spaces
-from paceline.envs.stepping.masks import MASK_KEY, mask_method
+from paceline.envs.spaces.plan import MASK_KEY
+from paceline.envs.stepping.masks import mask_method
 from paceline.envs.stepping.vector_stepper import VectorStepper
 
 _SEQUENCES = (tuple, list)
@@ -34,7 +36,7 @@ class RandomPlayer(Protocol):
 
 def random_player(source: EnvSource) -> RandomPlayer:
     made, time_limit = source.make_unadapted(0, skip_order_check=True)
-    if any(cls.__module__ == "pettingzoo.utils.env" for cls in type(made).__mro__):
+    if is_pettingzoo(made):
         if time_limit is not None:
             made.close()
             raise InputError(

@@ -24,6 +24,7 @@ from paceline.envs.results import (
     malformed_result,
 )
 from paceline.envs.spaces.layout import Spaces
+from paceline.envs.spaces.plan import MASK_KEY
 from paceline.envs.spaces.writers import (
     Shape,
     SpaceBuffer,
@@ -31,7 +32,7 @@ from paceline.envs.spaces.writers import (
     explain_mismatch,
     nested_writer,
 )
-from paceline.envs.stepping.masks import MASK_KEY, mask_method
+from paceline.envs.stepping.masks import mask_method
 from paceline.envs.stepping.vector_stepper import VectorStepper
 from paceline.envs.trajectory import Trajectory
 from paceline.settings.values import boolean, count, optional, parse

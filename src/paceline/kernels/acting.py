@@ -49,7 +49,8 @@ def pack_actor(
 
     `scaling` is the normaliser's shift, scale and limit. `packed` starts with the kernel's work
     space, and then holds all that it reads, in the order of reading. A layer is its bias, and then
-    its weights as [strip, input, STRIP]. All padding is zero.
+    its weights as [strip, input, STRIP]. All padding is zero, and so are the weights of any inputs
+    beyond the first layer's own, which are for the critic.
     """
     shift, scale, limit = scaling
     widths = [round_up(len(bias), STRIP) for _, bias in layers]

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from paceline.base.errors import InputError, NonFiniteError, require_extra, short_repr
 from paceline.envs.spaces.actions import EnvActions
 from paceline.envs.spaces.observations import FlatObservation
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.envs.spaces.writers import Shape
-from paceline.envs.stepping.transitions import SpacePlan
 from paceline.networks import backends
 from paceline.networks.normalizer import Moments, Scaling
 from paceline.networks.spec import (
@@ -70,6 +70,15 @@ class Policy:
         normalizer = Moments.empty(plan.observations.size) if normalize_obs else None
         return cls(plan, spec, weights, normalizer, clip_obs)
 
+    @classmethod
+    def random(cls, plan: SpacePlan) -> "Policy":
+        """A policy without a network, which stands for agents that play at random."""
+        return cls(plan, NetworkSpec({}, activation=""), {}, None)
+
+    @property
+    def is_random(self) -> bool:
+        return not self.spec.mlps
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the fields alone, without the cached properties."""
         return Policy, (self.plan, self.spec, self.weights, self.normalizer, self.clip_obs)
@@ -93,7 +102,7 @@ class Policy:
 
     def forward(self, name: str, inputs: Floats) -> Floats:
         """Run one MLP in NumPy, from [n, inputs] to [n, outputs]. Tests hold kernels to this."""
-        x = inputs
+        x = inputs[:, : self.spec.mlps[name].n_inputs]  # The critic may see more than the actor.
         for layer in range(self.spec.mlps[name].n_layers):
             if layer > 0:
                 x = _ACTIVATIONS[self.spec.activation](x)
@@ -135,14 +144,27 @@ class Policy:
     ) -> tuple[Any, Floats | None]:
         """The action for one observation, or the actions for a batch, in the space's own form."""
         batch, observed, hidden_states = self._as_batch(observation, state, episode_start)
-        masks = self._flat_masks(action_masks, batch)
+        masks = self._flat_masks(action_masks, batch, observed)
         env_actions, hidden_states = self.decide(observed, masks, hidden_states, rng)
         actions = self.plan.actions
         action = actions.reader(env_actions.reshape(*batch, actions.size))()
         return action, hidden_states if self.hidden_state_size else None
 
-    def value(self, observation: Any, state: Any, episode_start: Any) -> Any:
-        batch, observed, hidden_states = self._as_batch(observation, state, episode_start)
+    def value(self, observation: Any, state: Any, episode_start: Any, env_state: Any = None) -> Any:
+        batch, observed, hidden_states = self._as_batch(
+            observation, state, episode_start, for_critic=True
+        )
+        state_plan = self.plan.state
+        if state_plan is not None:
+            if env_state is None:
+                raise InputError(
+                    "This policy's critic also sees the environment's state. Pass "
+                    "env_state=env.state()."
+                )
+            flat_state = state_plan.flatten(env_state, state_plan.batch_shape(env_state), "state")
+            if flat_state.vectors.shape[:-1] not in ((), batch):
+                raise InputError("env_state must be one state, or one for each observation.")
+            observed.vectors[:, -state_plan.size :] = flat_state.vectors
         values = self._values(observed, hidden_states)
         return values if batch else float(values[0])
 
@@ -176,7 +198,8 @@ class Policy:
             raise InputError(f"action_probs needs discrete actions. {advice}")
         batch, observed, hidden_states = self._as_batch(observation, state, episode_start)
         logits = self._run("actor", observed, hidden_states)[0][:, : actions.n_logits]
-        logits = actions.masked(logits.astype(np.float64), self._flat_masks(action_masks, batch))
+        masks = self._flat_masks(action_masks, batch, observed)
+        logits = actions.masked(logits.astype(np.float64), masks)
         is_greedy = isinstance(self.spec.actor.heads[0], QHead)
         probabilities = np.empty(logits.shape)
         for columns in actions.head_columns:
@@ -194,7 +217,8 @@ class Policy:
         """Return the outputs of the actor or the critic, and the next hidden states."""
         if not np.isfinite(observed.vectors).all():
             problems = map(self.plan.observations.explain_non_finite, observed.vectors)
-            raise NonFiniteError(f"Cannot act: {next(filter(None, problems))}.")
+            problem = next(filter(None, problems), "the state is not finite")
+            raise NonFiniteError(f"Cannot act: {problem}.")
         if self._runs_in_numpy:
             return self.forward(name, self.inputs(observed.vectors)), hidden_states
         outputs, values, hidden_states = self._inference.run(observed, hidden_states)
@@ -215,21 +239,29 @@ class Policy:
         return inference
 
     def _as_batch(
-        self, observation: Any, state: Any, episode_start: Any
+        self, observation: Any, state: Any, episode_start: Any, for_critic: bool = False
     ) -> tuple[Shape, FlatObservation, Floats]:
         """Return the batch's shape, its observations and its hidden states.
 
-        A single observation has an empty shape, and becomes a batch of one.
+        A single observation has an empty shape, and becomes a batch of one. Unless it is
+        `for_critic`, it need not have what only the critic sees, and those columns are zero.
         """
-        batch = self.plan.observations.batch_shape(observation)
-        observed = self.plan.observations.flatten(observation, batch)
+        plan = self.plan.observations if for_critic else self.plan.actor_observations
+        batch = plan.batch_shape(observation)
+        observed = plan.flatten(observation, batch)
         if not batch:
             observed = observed.at(np.newaxis)
+        if plan is not self.plan.observations:
+            vectors = np.zeros((len(observed.vectors), self.plan.observations.size), np.float32)
+            vectors[:, : plan.size] = observed.vectors
+            observed = observed._replace(vectors=vectors)
         return batch, observed, self._hidden_states(state, episode_start, len(observed.vectors))
 
-    def _flat_masks(self, action_masks: Any, batch: Shape) -> NDArray[np.bool_] | None:
+    def _flat_masks(
+        self, action_masks: Any, batch: Shape, observed: FlatObservation
+    ) -> NDArray[np.bool_] | None:
         if action_masks is None or not self.plan.actions.heads:
-            return None
+            return self.plan.masks_in(observed.vectors)
         masks = action_masks if batch else [action_masks]
         count = batch[0] if batch else 1
         if not hasattr(masks, "__len__") or len(masks) != count:

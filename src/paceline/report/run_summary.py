@@ -26,6 +26,7 @@ _UPDATE_METRICS = {
 _LOSSES = ("value_loss", "critic_loss", "loss")
 """A row is that of an update if it has whichever of these its algorithm logs."""
 _UPDATE_METRICS_PER_LINE = 3
+_MAX_POLICIES_SHOWN = 8
 
 
 class RunSummary:
@@ -36,6 +37,8 @@ class RunSummary:
         self.metrics_file = metrics_file
         self.last_row: dict[str, Any] = {}
         self._last_update_row: dict[str, Any] = {}
+        self._policies: dict[str, dict[str, Any]] = {}
+        """In a run with several policies, the latest value of each one's metrics."""
         self.best_eval: dict[str, Any] = {}
         """The `steps` and the `mean_return` of the best evaluation, if there was one."""
         self._update_metrics = _UPDATE_METRICS.get(config.schema.algorithm, ())
@@ -44,6 +47,9 @@ class RunSummary:
             self.last_row = row
             if any(row.get(name) is not None for name in losses):
                 self._last_update_row = row
+            for policy, own in metrics.by_policy(row).items():
+                known = {name: value for name, value in own.items() if value is not None}
+                self._policies.setdefault(policy, {}).update(known)
             score = _number_or_none(row.get("eval_mean_return"))
             if score is not None and (not self.best_eval or score > self.best_eval["mean_return"]):
                 self.best_eval = {"steps": row["steps"], "mean_return": score}
@@ -61,7 +67,19 @@ class RunSummary:
             update_metrics[:_UPDATE_METRICS_PER_LINE],
             update_metrics[_UPDATE_METRICS_PER_LINE:],
         )
-        return lines + [", ".join(group) for group in groups if group]
+        return lines + [", ".join(group) for group in groups if group] + self._policy_lines()
+
+    def _policy_lines(self) -> list[str]:
+        lines = []
+        for policy, own in list(self._policies.items())[:_MAX_POLICIES_SHOWN]:
+            of_episodes = _formatted(own, ("mean_return", "mean_length", "success_rate"), digits=5)
+            lines.append(f"Policy {policy}: {', '.join(of_episodes) or 'no episode has finished'}")
+            of_update = _formatted(own, self._update_metrics, digits=3)
+            for first in range(0, len(of_update), _UPDATE_METRICS_PER_LINE):
+                lines.append("  " + ", ".join(of_update[first : first + _UPDATE_METRICS_PER_LINE]))
+        if len(self._policies) > _MAX_POLICIES_SHOWN:
+            lines.append(f"The other policies are in {self.metrics_file.name}.")
+        return lines
 
     def _progress_line(self) -> str:
         steps = self.last_row.get("steps", 0)

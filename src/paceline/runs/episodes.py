@@ -24,6 +24,13 @@ class Episode(msgspec.Struct, rename={"total": "return"}, gc=False):
     format_version: int = FORMAT_VERSION
 
 
+class EpisodeOfAgent(Episode, kw_only=True):
+    """In a multi-agent run, each agent that learns has episodes of its own."""
+
+    agent: str
+    policy: str
+
+
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 

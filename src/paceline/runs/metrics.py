@@ -15,6 +15,7 @@ from paceline.base.text import cannot_read
 
 FORMAT_VERSION = 1
 MAX_ROW_BYTES = 1024 * 1024
+_POLICY_PREFIX = "policy/"
 
 
 def _to_json_value(value: Any) -> Any:
@@ -26,6 +27,21 @@ def _to_json_value(value: Any) -> Any:
 
 _encode = msgspec.json.Encoder(enc_hook=_to_json_value).encode
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def policy_metric(policy: str, metric: str) -> str:
+    """The key of one policy's metric, in a run that has several policies."""
+    return f"{_POLICY_PREFIX}{policy}/{metric}"
+
+
+def by_policy(row: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Return each policy's own metrics in a row, by their plain names."""
+    policies: dict[str, dict[str, Any]] = {}
+    for key, value in row.items():
+        if key.startswith(_POLICY_PREFIX):
+            policy, _, metric = key.removeprefix(_POLICY_PREFIX).rpartition("/")
+            policies.setdefault(policy, {})[metric] = value
+    return {policy: own for policy, own in policies.items() if policy}
 
 
 def is_number(value: object) -> bool:

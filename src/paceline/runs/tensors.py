@@ -15,15 +15,22 @@ from paceline.base.sb3_zips import refuse_sb3_zip
 from paceline.base.text import cannot_read
 
 FORMAT_VERSION = 1
+TEAM_FORMAT_VERSION = 2
+"""Version 2 holds the policies of a multi-agent run. Every other file is still version 1."""
 Tensors = dict[str, NDArray[Any]]
 
 
 def write_tensors(
-    path: Path, tensors: Tensors, texts: dict[str, str], *, sync: bool = True
+    path: Path,
+    tensors: Tensors,
+    texts: dict[str, str],
+    *,
+    sync: bool = True,
+    version: int = FORMAT_VERSION,
 ) -> None:
     # safetensors saves wrong values for a strided view.
     contiguous = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-    metadata = {"format": "paceline", "format_version": str(FORMAT_VERSION), **texts}
+    metadata = {"format": "paceline", "format_version": str(version), **texts}
     write_atomically(path, safetensors.numpy.save(contiguous, metadata), sync=sync)
 
 
@@ -40,7 +47,7 @@ def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
                 raise InputError(f"{path} is a safetensors file that paceline did not write.")
             version = texts.get("format_version", "")
             check_version(
-                path, int(version[:9]) if version.isdecimal() else version, FORMAT_VERSION
+                path, int(version[:9]) if version.isdecimal() else version, TEAM_FORMAT_VERSION
             )
             return {name: stored.get_tensor(name) for name in stored.keys()}, texts  # noqa: SIM118
     except OSError as error:

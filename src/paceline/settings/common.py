@@ -109,6 +109,16 @@ class Settings:
         """Whether a grid that is too small to be an image is to be convolved all the same."""
         return False
 
+    @property
+    def critic_only_keys(self) -> list[str]:
+        """The keys of the observation that the actor is not to see."""
+        return []
+
+    @property
+    def reads_state(self) -> bool:
+        """Whether training needs the `state()` of a multi-agent environment."""
+        return False
+
     def check(self) -> None:
         """Raise for an algorithm's settings that cannot work, before any environment is made.
 
@@ -121,6 +131,10 @@ class Settings:
         `rollout_size` is given only by an ML-Agents file. It counts steps over all environments.
         """
         return self.with_n_envs(n_envs)
+
+    def for_agents(self, n_envs: int, n_agents: int, rollout_size: int | None) -> Self:
+        """Do the same for multi-agent environments, which each begin with `n_agents`."""
+        return replace(self, n_envs=n_envs)
 
     def with_n_envs(self, n_envs: int) -> Self:
         """The settings that a run with this many environments stores. This gives no warning."""

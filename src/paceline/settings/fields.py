@@ -32,6 +32,7 @@ class Group(StrEnum):
     REPLAY = "Replay and exploration"
     LOSS = "Loss"
     NETWORK = "Network"
+    AGENTS = "Many agents"
     ATARI = "Atari"
     LOGGING = "Evaluation and logging"
     COMPUTE = "Compute"

@@ -42,6 +42,7 @@ _FIXED_FOR_A_RUN = (
     "vectorized",
     "max_episode_steps",
     "frame_skip",
+    "fixed",
     "seed",
 )
 _UNKNOWN_KIND = EnvKind()
@@ -117,12 +118,17 @@ class Request:
         }
         return self.schema.settings_type(**(self.schema.parse(lower_layers) | self.given))
 
-    def final_settings(self, kind: EnvKind, n_envs: int) -> Settings:
-        """The settings of the run, once its environments are open."""
+    def final_settings(self, kind: EnvKind, n_envs: int, n_agents: int | None = None) -> Settings:
+        """The settings of the run, once its environments are open.
+
+        `n_agents` is given only for multi-agent environments.
+        """
         if self.given.get("n_envs", n_envs) != n_envs:
             raise InputError(
                 f"n_envs={self.given['n_envs']}, but env is a vector of {n_envs}. Leave n_envs out."
             )
+        if n_agents is not None:
+            return self.settings(kind).for_agents(n_envs, n_agents, self.rollout_size)
         return self.settings(kind).for_envs(n_envs, self.rollout_size)
 
     def resuming(self, saved: Config, env_name: str | None) -> "Request":

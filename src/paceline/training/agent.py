@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-from paceline.base.errors import InputError, WorkerError, require_extra, short_repr
-from paceline.base.files import write_atomically
+from paceline.base.errors import InputError, WorkerError, short_repr
 from paceline.base.paths import as_path
 from paceline.base.text import printable
 from paceline.base.warnings import warn
@@ -27,12 +26,15 @@ from paceline.training.algorithm import Algorithm
 from paceline.training.callbacks import Callback, combine_callbacks
 from paceline.training.copying import Cloudpickled, session_from, snapshot_of
 from paceline.training.evaluation import playing
+from paceline.training.evaluation.evaluator import Evaluator
 from paceline.training.evaluation.video import video_batch
+from paceline.training.exporting import export_models
 from paceline.training.output.loggers import LoggerOptions
 from paceline.training.progress import progress_display
 from paceline.training.result import Result, result_of
-from paceline.training.session import Session, require_fit, stored_name
+from paceline.training.session import Session, stored_name
 from paceline.training.storage import Saved, find_saved, read_saved, write_saved
+from paceline.training.team_state import state_for
 
 PathLike = str | os.PathLike[str]
 _Agent = TypeVar("_Agent", bound="Agent")
@@ -84,8 +86,7 @@ class Agent(Cloudpickled):
         saved = read_saved(file, cls._own_algorithm, is_loading=True)
         agent = agent_from_saved(cls, saved, env, settings)
         agent._loaded_from = file.absolute().parent
-        if saved.state.policy.spec.has_custom_encoder and "encoder" not in settings:
-            agent._may_import_encoder = False
+        agent._may_import_encoder = "encoder" in settings
         return agent
 
     @property
@@ -146,25 +147,38 @@ class Agent(Cloudpickled):
         episode_start: Any = None,
         deterministic: bool = True,
         action_masks: Any = None,
+        *,
+        agent: Any = None,
     ) -> tuple[Any, Any]:
         """Return `(action, state)` for one raw observation, or for a batch of them, as SB3 does.
 
         With an LSTM, pass each call the `state` that the last returned. It is cleared where
         `episode_start` is true. Without one, both are ignored and the state is None.
-        `action_masks` is the environment's mask, or one for each observation of a batch.
+        `action_masks` is the environment's mask, or one for each observation of a batch. A mask
+        inside the observation is used by itself. With several policies, `agent` says whose to use:
+        it is the name of an agent or of a policy.
         """
         rng = None if deterministic else self._rng
-        return self._policy().predict(observation, action_masks, state, episode_start, rng)
+        return self._policy(agent).predict(observation, action_masks, state, episode_start, rng)
 
-    def value(self, observation: Any, state: Any = None, episode_start: Any = None) -> Any:
+    def value(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        *,
+        agent: Any = None,
+        env_state: Any = None,
+    ) -> Any:
         """The critic's estimate of the discounted return from one raw observation, or a batch.
 
-        It is in the units of the rewards, whatever `normalize_reward` and `reward_scale` are.
+        It is in the units of the rewards, whatever `normalize_reward` and `reward_scale` are. A
+        central critic also needs the environment's `state()`, as `env_state`.
         """
-        moments = self._session.state.return_moments
+        moments = state_for(self._session.state, agent).return_moments
         return_std = 1.0 if moments is None else float(moments.std[0])
         unit = return_std / self._session.settings.reward_scale
-        return self._policy().value(observation, state, episode_start) * unit
+        return self._policy(agent).value(observation, state, episode_start, env_state) * unit
 
     def action_probs(
         self,
@@ -172,16 +186,18 @@ class Agent(Cloudpickled):
         state: Any = None,
         episode_start: Any = None,
         action_masks: Any = None,
+        *,
+        agent: Any = None,
     ) -> Any:
         """The probability of each option, for one raw observation or a batch.
 
         With several discrete actions their options follow one another, as in a flat mask.
         """
-        return self._policy().probabilities(observation, action_masks, state, episode_start)
+        return self._policy(agent).probabilities(observation, action_masks, state, episode_start)
 
-    def _policy(self) -> Policy:
-        policy = self._session.state.policy
-        if not self._may_import_encoder:
+    def _policy(self, agent: Any) -> Policy:
+        policy = state_for(self._session.state, agent).policy
+        if policy.spec.has_custom_encoder and not self._may_import_encoder:
             assert policy.spec.extractor is not None
             name = self._own_algorithm.schema.class_name
             raise InputError(
@@ -210,16 +226,19 @@ class Agent(Cloudpickled):
             seed: Seeds the environment, and the sampling.
             video: An .mp4 or .gif file to record the episodes in.
             **settings: `env_kwargs`, `max_episode_steps` or `wrappers`, in place of training's.
+                With many agents, also `fixed`, which adds to training's.
         """
         episodes = parse("episodes", count(), episodes)
         seed = parse("seed", count(0), seed)
-        unknown = set(settings) - {"env_kwargs", "max_episode_steps", "wrappers"}
+        unknown = set(settings) - {"env_kwargs", "max_episode_steps", "wrappers", "fixed"}
         if unknown:
             raise InputError(f"evaluate has no argument {short_repr(min(unknown))}.")
         session = self._session
         if env is None and not is_not_repeatable(session.settings.eval_env):
             env = session.settings.eval_env
-        source, env_settings = session.source_for(env, self._own_algorithm.schema.parse(settings))
+        given = self._own_algorithm.schema.parse(settings)
+        fixed = given.pop("fixed", {})
+        source, env_settings = session.source_for(env, given)
         if source.is_instance and source.env is session.source.env:
             self._interrupt_training_episodes()
         index = playing.unused_env_index(session.settings) if self._has_open_training_envs() else 0
@@ -228,9 +247,10 @@ class Agent(Cloudpickled):
             if video is None
             else video_batch(source, index, as_path(video, "video"))
         ) as batch:
-            require_fit("The environment does not fit the policy", session.state, batch.info)
-            limit = playing.episode_step_limit(env_settings)
-            return playing.evaluate(session.state.policy, batch, episodes, stochastic, seed, limit)
+            action = "The environment does not fit the policy"
+            state = session.state
+            evaluator = Evaluator(action, session.algorithm, env_settings, state, batch.info, fixed)
+            return evaluator.evaluate(state, batch, episodes, stochastic, seed)
 
     def _interrupt_training_episodes(self) -> None:
         if self._is_learning:
@@ -266,20 +286,14 @@ class Agent(Cloudpickled):
         if file.suffix.lower() == ".zip":
             warn(f"{file} holds safetensors and is no SB3 zip: paceline loads it, and SB3 cannot.")
 
-    def export(self, path: PathLike) -> None:
+    def export(self, path: PathLike, *, agent: Any = None) -> None:
         """Write an ONNX model that gives the actions of `predict` for a batch of raw observations.
 
         It needs the `onnx` extra. For a loaded policy with your own encoder, that is imported.
+        Several policies get a file each, with their names added, unless `agent` chooses one.
         """
-        file = as_path(path, "path")
-        if file.suffix.lower() != ".onnx" or file.is_dir():
-            raise InputError(f"A model's name must be a file's, ending in .onnx. It is {file}.")
-        require_extra("Exporting", "onnx", "onnx")
-        from paceline.networks.onnx.model import onnx_model
-
-        state = self._session.state
-        metadata = {"env": printable(self._session.source.label), "steps": str(state.steps)}
-        write_atomically(file, onnx_model(state.policy, state.is_masked, metadata))
+        session = self._session
+        export_models(session.state, session.source.label, as_path(path, "path"), agent)
 
     def close(self) -> None:
         """Close the environments that the agent made. A later `learn` makes them again."""

@@ -1,10 +1,12 @@
 """What `training` needs from an algorithm. It is handed one, and never imports one."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from paceline.collection.protocols import Collector
-from paceline.envs.stepping.transitions import ProgressCallback, SpacePlan
+from paceline.collection.teams.protocols import TeamCollector
+from paceline.envs.spaces.plan import SpacePlan
+from paceline.envs.stepping.transitions import ProgressCallback
 from paceline.networks.compute import Compute
 from paceline.networks.spec import NetworkSpec, Shapes
 from paceline.settings.common import Settings
@@ -12,20 +14,22 @@ from paceline.settings.schema import Schema
 from paceline.timing.recording.recorder import Recorder
 from paceline.training.replay.buffer import ReplayBuffer
 from paceline.training.state import FinishedEpisodes, TrainingState
+from paceline.training.team_state import RunState, TeamState
 
 Metrics = dict[str, Any]
 _Settings = TypeVar("_Settings", bound=Settings, contravariant=True)
+_State = TypeVar("_State", bound=RunState, contravariant=True)
 
 
 class Iteration(NamedTuple):
     """The result of one logging interval."""
 
-    state: TrainingState
+    state: RunState
     metrics: Metrics
     finished: FinishedEpisodes
 
 
-class Trainer(Protocol):
+class Trainer(Protocol[_State]):
     """An algorithm's loop. It lasts as long as the environments stay open.
 
     A trainer loads its state from the `TrainingState` that it is made with, and saves it in each
@@ -33,11 +37,11 @@ class Trainer(Protocol):
     therefore strike anywhere: the trainer is then discarded, and the last state is whole.
     """
 
-    def prepare(self, state: TrainingState) -> None:
+    def prepare(self, state: _State) -> None:
         """Reset the environments, unless their episodes can go on from the last call of `train`."""
 
     def train(
-        self, state: TrainingState, total_steps: int, on_progress: ProgressCallback
+        self, state: _State, total_steps: int, on_progress: ProgressCallback
     ) -> Iterator[Iteration]:
         """Train until the run has `total_steps`, and yield once for each logging interval.
 
@@ -63,6 +67,15 @@ class TrainerContext(NamedTuple):
     """The replay buffer of an off-policy algorithm, which ends at the state's step count."""
 
 
+class TeamContext(NamedTuple):
+    """What a multi-agent run gives its trainer to work with."""
+
+    collector: TeamCollector
+    seed: int
+    recorder: Recorder
+    notify: Callable[[str], None]
+
+
 class Algorithm(Protocol[_Settings]):
     """An algorithm: its settings, its networks for given spaces, and its trainer."""
 
@@ -77,7 +90,19 @@ class Algorithm(Protocol[_Settings]):
 
     def make_trainer(
         self, state: TrainingState, settings: _Settings, context: TrainerContext
-    ) -> Trainer: ...
+    ) -> Trainer[TrainingState]: ...
 
     def trainer_state_shapes(self, weight_shapes: Shapes) -> Shapes:
         """The shapes of the `TrainerState`'s arrays, for a policy with weights of these shapes."""
+
+
+@runtime_checkable
+class MultiAgentAlgorithm(Algorithm[_Settings], Protocol):
+    """An algorithm that also trains many agents. Its settings are `MultiAgentSettings`."""
+
+    def select_group_compute(self, plan: SpacePlan, settings: _Settings, n_agents: int) -> Compute:
+        """Do as `select_compute` does, for a policy that has `n_agents` in each environment."""
+
+    def make_team_trainer(
+        self, state: TeamState, settings: _Settings, context: TeamContext
+    ) -> Trainer[TeamState]: ...

@@ -12,7 +12,8 @@ from paceline.envs.stepping.transitions import Transitions
 from paceline.kernels.scan import running_sums
 from paceline.networks.spec import Weights
 from paceline.training.algorithm import Metrics
-from paceline.training.state import FinishedEpisodes, TrainingState
+from paceline.training.state import EpisodeStatistics, FinishedEpisodes, TrainingState
+from paceline.training.team_state import RunState
 
 # Beyond these, a weight's square or a variance is not finite in float32.
 _MAX_WEIGHT = 1e19
@@ -77,20 +78,20 @@ def require_usable(weights: Weights) -> None:
             raise NonFiniteError(f"{name} reached a size of {largest:.3g}")
 
 
-def metrics_row(
-    state: TrainingState, own_metrics: Metrics, info_sums: list[infos.InfoSums]
-) -> Metrics:
+def episode_metrics(episodes: EpisodeStatistics) -> Metrics:
+    metrics = {"mean_return": episodes.mean_return, "mean_length": episodes.mean_length}
+    if episodes.successes:
+        metrics["success_rate"] = sum(episodes.successes) / len(episodes.successes)
+    return metrics
+
+
+def metrics_row(state: RunState, own_metrics: Metrics, info_sums: list[infos.InfoSums]) -> Metrics:
     """An iteration's metrics: the run's progress, the algorithm's own, and then the user's."""
-    episodes = state.episodes
-    row = {
+    return {
         "steps": state.steps,
         "iteration": state.iteration,
-        "episodes": episodes.count,
-        "mean_return": episodes.mean_return,
-        "mean_length": episodes.mean_length,
+        "episodes": state.episodes.count,
+        **episode_metrics(state.episodes),
         **own_metrics,
         **{f"info/{key}": mean for key, mean in infos.means(info_sums).items()},
     }
-    if episodes.successes:
-        row["success_rate"] = sum(episodes.successes) / len(episodes.successes)
-    return row

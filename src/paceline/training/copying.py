@@ -16,7 +16,7 @@ from paceline.timing.account import Account
 from paceline.training.algorithm import Algorithm
 from paceline.training.resolve import ResolvedRequest
 from paceline.training.session import Session
-from paceline.training.state import TrainingState
+from paceline.training.team_state import RunState
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Snapshot:
     request: dict[str, Any]
     """The fields of the `Request`, but for the schema, which belongs to the algorithm."""
     resolved: ResolvedRequest
-    state: TrainingState
+    state: RunState
     account: Account
     total_steps: int | None
     transitions: NDArray[np.float32] | None

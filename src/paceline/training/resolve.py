@@ -5,13 +5,18 @@ from typing import Any
 
 from paceline.base.errors import InputError
 from paceline.collection.seeding import fresh_seed
+from paceline.envs.agents.grouping import Grouping
 from paceline.envs.make import EnvSource
-from paceline.envs.stepping.transitions import EnvInfo, SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
+from paceline.envs.stepping.transitions import EnvInfo, Roster
 from paceline.networks.compute import Compute
 from paceline.settings.common import ATARI_SETTINGS, Settings
+from paceline.settings.multi_agent import MultiAgentSettings
 from paceline.settings.recipes import LARGE_OBSERVATION, EnvKind
 from paceline.settings.request import Request
-from paceline.training.algorithm import Algorithm
+from paceline.training.algorithm import Algorithm, MultiAgentAlgorithm
+from paceline.training.teams.forming import sort_into_groups
+from paceline.training.teams.new_policies import require_something_to_learn
 
 _SETTINGS_FOR_OPENING = (
     "n_envs",
@@ -25,6 +30,8 @@ _SETTINGS_FOR_OPENING = (
     "workers",
     "overlap",
     "step_timeout",
+    "grids_are_images",
+    "reads_state",
     *ATARI_SETTINGS,
 )
 
@@ -44,29 +51,71 @@ class ResolvedRequest:
 
 def open_the_same_envs(first: Settings, second: Settings) -> bool:
     """Whether environments that were opened for one set of settings also serve the other."""
-    return first.grids_are_images == second.grids_are_images and all(
+    return all(
         repr(getattr(first, name)) == repr(getattr(second, name)) for name in _SETTINGS_FOR_OPENING
     )
 
 
 def resolve(algorithm: Algorithm[Any], request: Request, info: EnvInfo) -> ResolvedRequest:
     """Choose the recipe and the compute for the open environments, and draw a seed."""
-    plan = SpacePlan(info.spaces)
-    observations = plan.observations
-    if not observations.size + observations.n_pixels:
-        raise InputError("The observation space is empty, so there is nothing to learn.")
-    if not plan.actions.size:
-        raise InputError("The action space is empty, so there is nothing to learn.")
-    kind = EnvKind(
-        continuous=plan.actions.n_gaussian > 0,
-        lone_image=len(observations.parts) == len(observations.images) == 1,
-        large_observation=observations.size > LARGE_OBSERVATION,
-    )
-    settings = request.final_settings(kind, info.n_envs)
-    spec = algorithm.network_spec(plan, settings)
-    compute = algorithm.select_compute(plan, spec, settings)
+    if info.roster is None:
+        kind, settings, compute = _resolve_for_one_agent(algorithm, request, info)
+    else:
+        kind, settings, compute = _resolve_for_many(algorithm, request, info.n_envs, info.roster)
     seed = fresh_seed() if settings.seed is None else settings.seed
     settings = replace(settings, seed=seed, workers=settings.n_workers)
     source = EnvSource.of(request.env, settings)
     recipe = request.recipe_name(kind)
     return ResolvedRequest(recipe, settings, seed, source, info.registered_id, compute)
+
+
+def _kind_of(plans: list[SpacePlan]) -> EnvKind:
+    observations = [plan.observations for plan in plans]
+    return EnvKind(
+        continuous=any(plan.actions.n_gaussian for plan in plans),
+        lone_image=all(len(each.parts) == len(each.images) == 1 for each in observations),
+        large_observation=any(each.size > LARGE_OBSERVATION for each in observations),
+    )
+
+
+def _resolve_for_one_agent(
+    algorithm: Algorithm[Any], request: Request, info: EnvInfo
+) -> tuple[EnvKind, Settings, Compute]:
+    plan = SpacePlan(info.spaces)
+    require_something_to_learn(plan)
+    kind = _kind_of([plan])
+    settings = request.final_settings(kind, info.n_envs)
+    if isinstance(settings, MultiAgentSettings) and (names := settings.multi_agent_choices()):
+        advice = ", or use critic_keys" if names[0] == "central_critic" else ""
+        raise InputError(
+            f"{names[0]} is for a PettingZoo environment, and this one has a single agent. Leave "
+            f"it out{advice}."
+        )
+    spec = algorithm.network_spec(plan, settings)
+    return kind, settings, algorithm.select_compute(plan, spec, settings)
+
+
+def _resolve_for_many(
+    algorithm: Algorithm[Any], request: Request, n_envs: int, roster: Roster
+) -> tuple[EnvKind, Settings, Compute]:
+    """Each policy has a compute of its own. The run's is the most demanding of them."""
+    given = request.settings()
+    if not isinstance(algorithm, MultiAgentAlgorithm) or not isinstance(given, MultiAgentSettings):
+        raise InputError(
+            f"{EnvSource(request.env).label} has many agents, which {algorithm.schema.class_name} "
+            "cannot train. Only PPO can: use PPO (--algo ppo)."
+        )
+    groups = sort_into_groups(Grouping(given.policies, given.fixed), roster)
+    learning = [agents for key, agents in groups.items() if key.label not in given.fixed]
+    if not learning:
+        raise InputError("fixed names every agent, so none would learn. Leave one out of it.")
+    plans = [SpacePlan(roster.spaces[agents[0]]) for agents in learning]
+    for agents, plan in zip(learning, plans, strict=True):
+        require_something_to_learn(plan, agents[0])
+    kind = _kind_of(plans)
+    settings = request.final_settings(kind, n_envs, len(roster.spaces))
+    computes = [
+        algorithm.select_group_compute(plan, settings, len(agents))
+        for agents, plan in zip(learning, plans, strict=True)
+    ]
+    return kind, settings, max(computes, key=lambda each: (each.learner == "torch", each.threads))

@@ -26,6 +26,8 @@ from paceline.training.progress import Progress
 from paceline.training.replay.files import ReplayFiles
 from paceline.training.session import Session, stored_name
 from paceline.training.storage import read_saved
+from paceline.training.team_state import TeamState
+from paceline.training.teams.forming import describe_groups
 
 
 def learn(
@@ -178,6 +180,9 @@ class _Run:
         trainer = session.trainer(say)
         _note_training(session)
         say(_introduction(session))
+        if isinstance(session.state, TeamState):
+            for line in describe_groups(session.state):
+                say(line)
         if session.has_lost_its_replay_buffer():
             say("The replay buffer starts empty: the earlier steps' transitions were not kept.")
         if session.source.is_atari:

@@ -3,19 +3,17 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from paceline.base.errors import InputError
-from paceline.collection.opening import open_collector
+from paceline.collection.opening import AnyCollector, open_collector
 from paceline.collection.protocols import Collector
-from paceline.collection.seeding import Purpose, make_rng
+from paceline.collection.teams.protocols import TeamCollector
+from paceline.envs.batch import AnyBatch
 from paceline.envs.make import EnvSource
-from paceline.envs.spaces.layout import differences
-from paceline.envs.stepping.transitions import EnvBatch, EnvInfo, SpacePlan
-from paceline.networks.policy import Policy
 from paceline.runs.folder import RunFolder
 from paceline.settings.common import Settings
 from paceline.settings.config import Config
@@ -24,13 +22,22 @@ from paceline.settings.recipes import PLAIN_RECIPE
 from paceline.settings.request import Request, refuse_changes
 from paceline.timing.account import Account
 from paceline.timing.recording.recorder import Recorder
-from paceline.training.algorithm import Algorithm, Trainer, TrainerContext
+from paceline.training.algorithm import (
+    Algorithm,
+    MultiAgentAlgorithm,
+    TeamContext,
+    Trainer,
+    TrainerContext,
+)
 from paceline.training.replay.buffer import ReplayBuffer
 from paceline.training.replay.files import ReplayFiles
 from paceline.training.replay.segments import StoredReplay
 from paceline.training.resolve import ResolvedRequest, open_the_same_envs, resolve
+from paceline.training.starting import continued_state, new_state, require_fit, with_specs_of
 from paceline.training.state import TrainingState
 from paceline.training.storage import Saved
+from paceline.training.team_state import RunState, TeamState
+from paceline.training.teams.new_policies import PolicyMaker
 
 if TYPE_CHECKING:
     from paceline.training.output.run_writer import RunWriter
@@ -39,11 +46,6 @@ if TYPE_CHECKING:
 def stored_name(request: Request) -> str | None:
     """The name that a file would give the request's environment."""
     return None if request.env is None else EnvSource(request.env).stored_name
-
-
-def require_fit(action: str, state: TrainingState, info: EnvInfo) -> None:
-    """Raise if the environments' spaces are not the policy's. The message begins with `action`."""
-    refuse_changes(action, differences(state.policy.plan.spaces, info.spaces))
 
 
 class Session:
@@ -69,47 +71,44 @@ class Session:
         algorithm: Algorithm[Any],
         request: Request,
         resolved: ResolvedRequest,
-        state: TrainingState,
+        state: RunState,
     ) -> "Session":
         """A session in this state, which opens its environments only when it needs them."""
         session = cls.__new__(cls)
         session._define_members(algorithm, request)
         session.resolved = resolved
-        session._take_over(state)
+        session.state = with_specs_of(algorithm, resolved.settings, state)
         return session
 
     def _define_members(self, algorithm: Algorithm[Any], request: Request) -> None:
         self.algorithm = algorithm
         self.request = request
         self.resolved: ResolvedRequest
-        self.state: TrainingState
+        self.state: RunState
         self.recorder = Recorder()
         self.total_steps: int | None = None
         """The step count that the latest call of `learn` aimed at."""
         self.run_writer: RunWriter | None = None
         """The writer of the run folder that was written last."""
-        self.eval_batch: EnvBatch | None = None
+        self.eval_batch: AnyBatch | None = None
         """The environment for `eval_every`. It stays open as long as the others do."""
-        self._collector: Collector | None = None
+        self._collector: AnyCollector | None = None
         self._replay: ReplayBuffer | None = None
         self._replay_files: ReplayFiles | None = None
-        self._trainer: Trainer | None = None
+        self._trainer: Trainer[Any] | None = None
 
     def _start_with_envs(self, saved: Saved | None) -> None:
         if saved is None:
             self.request.settings().check()
         info = self._open(self.request).info
         self.resolved = resolve(self.algorithm, self.request, info)
+        run = (self.algorithm, self.settings, self.resolved.seed, info)
         if saved is None:
-            rng = make_rng(self.resolved.seed, Purpose.WEIGHTS)
-            plan = SpacePlan(info.spaces)
-            settings = self.settings
-            spec = self.algorithm.network_spec(plan, settings)
-            policy = Policy.initial(plan, spec, settings.normalize_obs, rng, settings.clip_obs)
-            self.state = TrainingState(policy)
+            self.state = new_state(*run)
         else:
-            require_fit("The environment does not fit the policy", saved.state, info)
-            self._take_over(saved.state)
+            self.state = continued_state(
+                "The environment does not fit the policy", saved.state, *run
+            )
 
     def _start_without_envs(self, saved: Saved) -> None:
         settings = self.request.settings()
@@ -120,16 +119,9 @@ class Session:
             source=EnvSource.of(saved.config.env, settings),
             registered_id=saved.registered_id,
         )
-        self._take_over(saved.state)
+        self.state = with_specs_of(self.algorithm, settings, saved.state)
 
-    def _take_over(self, loaded: TrainingState) -> None:
-        """A file holds only the name of the user's encoder. The new spec has the one passed."""
-        spec = self.algorithm.network_spec(loaded.policy.plan, self.settings)
-        self.state = dataclasses.replace(
-            loaded, policy=dataclasses.replace(loaded.policy, spec=spec)
-        )
-
-    def _open(self, request: Request) -> Collector:
+    def _open(self, request: Request) -> AnyCollector:
         self.close()
         settings = request.settings()
         self._collector = open_collector(EnvSource.of(request.env, settings), settings, request.ray)
@@ -147,7 +139,7 @@ class Session:
     def is_open(self) -> bool:
         return self._collector is not None
 
-    def collector(self) -> Collector:
+    def collector(self) -> AnyCollector:
         """The environments, which are opened again if they were closed."""
         if self.request.env is None:
             agent = self.algorithm.schema.class_name
@@ -162,24 +154,42 @@ class Session:
             require_fit("The environment has changed", self.state, collector.info)
             return collector
 
-    def trainer(self, notify: Callable[[str], None]) -> Trainer:
+    def trainer(self, notify: Callable[[str], None]) -> Trainer[Any]:
         """The trainer, which is made anew from the state whenever the environments were closed."""
         if self._trainer is None:
-            collector = self.collector()
-            compute = self.resolved.compute
-            assert compute is not None
-            seed, replay = self.resolved.seed, self._replay_buffer()
-            context = TrainerContext(collector, compute, seed, self.recorder, notify, replay)
-            trainer = self.algorithm.make_trainer(self.state, self.settings, context)
-            collector.load_actor(self.state.policy, compute)
-            self._trainer = trainer
+            if isinstance(self.state, TeamState):
+                self._trainer = self._new_team_trainer(self.state, notify)
+            else:
+                self._trainer = self._new_trainer(self.state, notify)
         return self._trainer
+
+    def _new_trainer(self, state: TrainingState, notify: Callable[[str], None]) -> Trainer[Any]:
+        collector = cast(Collector, self.collector())
+        compute = self.resolved.compute
+        assert compute is not None
+        seed, replay = self.resolved.seed, self._replay_buffer()
+        context = TrainerContext(collector, compute, seed, self.recorder, notify, replay)
+        trainer = self.algorithm.make_trainer(state, self.settings, context)
+        collector.load_actor(state.policy, compute)
+        return trainer
+
+    def _new_team_trainer(self, state: TeamState, notify: Callable[[str], None]) -> Trainer[Any]:
+        collector = cast(TeamCollector, self.collector())
+        algorithm, compute, seed = self.algorithm, self.resolved.compute, self.resolved.seed
+        assert isinstance(algorithm, MultiAgentAlgorithm)
+        assert compute is not None
+        context = TeamContext(collector, seed, self.recorder, notify)
+        trainer = algorithm.make_team_trainer(state, self.settings, context)
+        maker = PolicyMaker.of(algorithm, self.settings, state.grouping, seed)
+        collector.load_actor(maker.team(state), compute)
+        return trainer
 
     def _replay_buffer(self) -> ReplayBuffer | None:
         """The buffer outlives trainers. A discarded one may have added steps past the state's."""
         if not isinstance(self.settings, OffPolicySettings):
             return None
         if self._replay is None:
+            assert isinstance(self.state, TrainingState)
             plan = self.state.policy.plan
             self._replay = ReplayBuffer(plan, self.settings.buffer_size, self.state.steps)
         self._replay.rewind(self.state.steps)
@@ -236,8 +246,10 @@ class Session:
             now = info.registered_id or "unregistered"
             refuse_changes("Cannot resume the run", [f"the environment was {was} and is now {now}"])
         require_fit("Cannot resume the run", checkpoint.state, info)
-        self.resolved = resolve(self.algorithm, request, info)
-        self._take_over(checkpoint.state)
+        resolved = resolve(self.algorithm, request, info)
+        run = (self.algorithm, resolved.settings, resolved.seed, info)
+        self.state = continued_state("Cannot resume the run", checkpoint.state, *run)
+        self.resolved = resolved
         self.request = request
         self._trainer = None
         self._replay = None

@@ -1,7 +1,7 @@
 """Everything that training carries from one iteration to the next."""
 
 import statistics
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from paceline.envs.stepping.infos import FAILED, SUCCEEDED, UNREPORTED
 from paceline.networks.normalizer import Moments
 from paceline.networks.policy import Policy
 from paceline.networks.spec import Weights
-from paceline.runs.episodes import RETURN_WINDOW, Episode
+from paceline.runs.episodes import RETURN_WINDOW, Episode, EpisodeOfAgent
 
 _IS_SUCCESS = {UNREPORTED: None, FAILED: False, SUCCEEDED: True}
 
@@ -26,15 +26,22 @@ class FinishedEpisodes(NamedTuple):
     returns: NDArray[np.float64]
     lengths: NDArray[np.float64]
     successes: NDArray[np.uint8]
+    owners: Sequence[tuple[str, str]] = ()
+    """In a multi-agent run, the names of each episode's agent and of its policy."""
 
     def records(self) -> Iterator[Episode]:
-        return map(
-            Episode,
+        columns = (
             self.steps.tolist(),
             self.envs.tolist(),
             self.returns.tolist(),
             self.lengths.astype(np.int64).tolist(),
             [_IS_SUCCESS[each] for each in self.successes.tolist()],
+        )
+        if not self.owners:
+            return map(Episode, *columns)
+        return (
+            EpisodeOfAgent(*values, agent=agent, policy=policy)
+            for (agent, policy), *values in zip(self.owners, *columns, strict=True)
         )
 
 

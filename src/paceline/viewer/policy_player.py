@@ -8,17 +8,22 @@ from typing import Any
 
 from paceline.algorithms.table import agent_type_for
 from paceline.base.errors import InputError
+from paceline.envs.agents.batch import AgentBatch
 from paceline.envs.make import EnvSource
-from paceline.envs.rendering import RenderingEnv
+from paceline.envs.rendering import Camera
+from paceline.envs.spaces.plan import SpacePlan
+from paceline.networks.policy import Policy
 from paceline.runs.folder import RunFolder
 from paceline.runs.frames.stream import Stream
 from paceline.runs.status import is_running
 from paceline.settings.references import is_not_repeatable
 from paceline.training.agent import algorithm_of
 from paceline.training.evaluation.playing import episode_step_limit, evaluate, unused_env_index
+from paceline.training.evaluation.team_playing import evaluate_team
 from paceline.training.evaluation.video import rendering_batch
-from paceline.training.session import require_fit
+from paceline.training.starting import require_fit
 from paceline.training.storage import read_saved
+from paceline.training.team_state import TeamState, state_for
 from paceline.viewer.file_checks import checked_stamp
 from paceline.viewer.frames import compress_image
 
@@ -49,7 +54,11 @@ def play_policy(run: Path, folder: Path) -> None:
         require_fit("The environment does not fit the policy", policy.saved.state, batch.info)
         step_limit = episode_step_limit(settings)
         for seed in itertools.count():
-            evaluate(policy, batch, episodes=1, stochastic=True, seed=seed, step_limit=step_limit)
+            options: dict[str, Any] = {"episodes": 1, "stochastic": True, "seed": seed}
+            if isinstance(batch, AgentBatch):
+                evaluate_team(policy.team, batch, **options, step_limit=step_limit)
+            else:
+                evaluate(policy, batch, **options, step_limit=step_limit)
 
 
 class _ReloadingPolicy:
@@ -61,9 +70,21 @@ class _ReloadingPolicy:
         self._algorithm = algorithm_of(agent_type_for(path))
         self._stamp = -1
         self.reload_if_changed()
-        policy = self.saved.state.policy
-        self.plan = policy.plan
-        self.hidden_state_size = policy.hidden_state_size
+
+    def team(self) -> TeamState:
+        assert isinstance(self.saved.state, TeamState)
+        return self.saved.state
+
+    def _single(self) -> Policy:
+        return state_for(self.saved.state, None).policy
+
+    @property
+    def plan(self) -> SpacePlan:
+        return self._single().plan
+
+    @property
+    def hidden_state_size(self) -> int:
+        return self._single().hidden_state_size
 
     def reload_if_changed(self) -> None:
         stamp = checked_stamp(self._path)
@@ -72,7 +93,7 @@ class _ReloadingPolicy:
             self._stamp = stamp
 
     def decide(self, observed: Any, masks: Any, hidden_states: Any, rng: Any) -> tuple[Any, Any]:
-        return self.saved.state.policy.decide(observed, masks, hidden_states, rng)
+        return self._single().decide(observed, masks, hidden_states, rng)
 
 
 class _RealTimeRecorder:
@@ -90,30 +111,30 @@ class _RealTimeRecorder:
         self._last_drawn_due_at = 0.0
         """The same time for the last step that was rendered."""
 
-    def __call__(self, env: RenderingEnv) -> None:
+    def __call__(self, camera: Camera) -> None:
         now = time.monotonic()
-        fps = env.steps_per_s / env.stride
+        fps = camera.steps_per_s / camera.stride
         self._stream = self._stream or Stream(self._folder, fps=fps, max_bytes=_MAX_RECORDING_BYTES)
-        if env.steps:
-            self._step_due_at += 1 / env.steps_per_s
+        if camera.steps:
+            self._step_due_at += 1 / camera.steps_per_s
         else:
             self._stream.mark_episode()
             self._step_due_at = now
             self._last_drawn_due_at = 0.0
         is_late = now - self._step_due_at > 1 / fps
         was_drawn_recently = self._step_due_at - self._last_drawn_due_at < _MAX_LAG_S
-        can_skip = env.steps % env.stride != 0 or (is_late and was_drawn_recently)
-        if can_skip and not env.has_ended:
+        can_skip = camera.steps % camera.stride != 0 or (is_late and was_drawn_recently)
+        if can_skip and not camera.has_ended:
             return
         # If the simulation is too slow to catch up, its schedule is put back.
         self._step_due_at = max(self._step_due_at, now - _MAX_LAG_S)
         self._last_drawn_due_at = self._step_due_at
-        image = compress_image(env.render_frame())
+        image = compress_image(camera.render_frame())
         time.sleep(max(0.0, self._step_due_at - time.monotonic()))
         trained = f"after {self._policy.saved.state.steps:,} steps"
-        self._stream.send({"image": image, "return": env.total_reward, "policy": trained})
+        self._stream.send({"image": image, "return": camera.total_reward, "policy": trained})
         self._policy.reload_if_changed()
-        if env.has_ended:
+        if camera.has_ended:
             time.sleep(_PAUSE_AFTER_EPISODE_S)
 
     def close(self) -> None:

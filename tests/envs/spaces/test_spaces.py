@@ -12,7 +12,7 @@ from toys import Sampled, quick, train
 
 from paceline import PPO, make, rollout
 from paceline.envs.spaces.layout import Spaces, describe_spaces
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 
 
 def plan_of(space):

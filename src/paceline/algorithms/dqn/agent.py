@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from paceline.algorithms.dqn.settings import SCHEMA, DQNSettings
 from paceline.base.errors import InputError
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.spec import Mlp, QHead
 from paceline.training.agent import Agent
 from paceline.training.off_policy.algorithm import OffPolicyAlgorithm

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 from paceline.algorithms.ppo import recipes
 from paceline.base.warnings import warn
 from paceline.settings import structures
-from paceline.settings.common import Settings
 from paceline.settings.fields import Group, setting
+from paceline.settings.multi_agent import MultiAgentSettings
 from paceline.settings.schedules import curve_of
 from paceline.settings.schema import Schema
 from paceline.settings.structures import SAME, Encoder, NetArch, Schedule, or_schedule
@@ -28,7 +28,7 @@ class ScheduledValues(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PPOSettings(Settings):
+class PPOSettings(MultiAgentSettings):
     """The settings of a PPO run, parsed and checked."""
 
     # fmt: off
@@ -114,6 +114,11 @@ class PPOSettings(Settings):
             )
         return replace(self, n_steps=n_steps).with_n_envs(n_envs)
 
+    def for_agents(self, n_envs: int, n_agents: int, rollout_size: int | None) -> Self:
+        """`batch_size` stays, since the size of a rollout depends on which agents decide."""
+        n_steps = self.n_steps if rollout_size is None else -(-rollout_size // (n_envs * n_agents))
+        return replace(self, n_envs=n_envs, n_steps=n_steps)
+
     def with_n_envs(self, n_envs: int) -> Self:
         return replace(self, n_envs=n_envs, batch_size=min(self.batch_size, self.n_steps * n_envs))
 
@@ -143,5 +148,8 @@ SCHEMA = Schema(
         "features_dim",
         "lstm_hidden_size",
         "shared",
+        "policies",
+        "central_critic",
+        "critic_keys",
     ),
 )

@@ -9,23 +9,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from paceline.algorithms.ppo.backends import make_learner
-from paceline.algorithms.ppo.batches import BatchMaker, explained_variance
-from paceline.algorithms.ppo.learner import LOSSES, Batch
-from paceline.algorithms.ppo.settings import PPOSettings, ScheduledValues
-from paceline.collection.protocols import Rollout, RolloutRequest
+from paceline.algorithms.ppo.batches import BatchMaker
+from paceline.algorithms.ppo.settings import PPOSettings
+from paceline.algorithms.ppo.updating import (
+    NO_LOSSES,
+    Updater,
+    is_worth_an_update,
+    scheduled_metrics,
+    spread_metrics,
+)
+from paceline.collection.protocols import RolloutRequest
 from paceline.collection.seeding import Purpose, make_rng
 from paceline.envs.stepping.transitions import ProgressCallback
-from paceline.networks.adam import AdamState
-from paceline.timing.recording.laps import add_durations
-from paceline.training.algorithm import Iteration, Metrics, TrainerContext
+from paceline.training.algorithm import Iteration, TrainerContext
 from paceline.training.bookkeeping import (
     EpisodeCounter,
     explaining_divergence,
     metrics_row,
-    require_usable,
 )
-from paceline.training.state import TrainerState, TrainingState
+from paceline.training.state import TrainingState
 
 
 class PPOTrainer:
@@ -38,9 +40,7 @@ class PPOTrainer:
         self._collector = context.collector
         self._recorder = context.recorder
         self._seed = context.seed
-        saved = state.trainer_state
-        adam = None if saved is None else AdamState.from_arrays(saved.arrays, saved.adam_steps)
-        self._learner = make_learner(state.policy, adam, settings, context.compute, context.notify)
+        self._updater = Updater(state, settings, context.compute, context.recorder, context.notify)
         self._has_episodes = False
         """Whether the environments are in episodes that the next rollout can go on with."""
         self._episode_counter: EpisodeCounter
@@ -59,7 +59,7 @@ class PPOTrainer:
         steps_of_each_env = state.steps // self._settings.n_envs
         self._collector.start(state.policy, self._seed, state.iteration, steps_of_each_env)
         self._episode_counter = EpisodeCounter(self._settings.n_envs)
-        self._batch_maker = BatchMaker(self._settings, self._learner)
+        self._batch_maker = BatchMaker(self._settings, self._updater.learner)
         self._has_episodes = True
         self._recorder.charge("setup")
 
@@ -80,13 +80,16 @@ class PPOTrainer:
             scheduled = schedule(max(0.0, 1 - state.steps / total_steps))
             self._recorder.charge("other")
 
-            losses: Metrics = dict.fromkeys((*LOSSES, "explained_variance"))
-            if self._is_worth_an_update(rollout):
+            losses = NO_LOSSES
+            n_samples = int(np.count_nonzero(rollout.transitions.valid))
+            if is_worth_an_update(n_samples, len(rollout.log_probs), self._settings):
                 batch, state = self._batch_maker.make_batch(
                     rollout, request.policy, self._episode_counter.lengths_so_far, state
                 )
-                state, losses = self._update(batch, scheduled, state, on_progress)
-            own_metrics = losses | _policy_metrics(state, scheduled)
+                rng = make_rng(self._seed, Purpose.MINIBATCHES, state.iteration)
+                with explaining_divergence(state.steps):
+                    state, losses = self._updater.update(batch, scheduled, state, rng, on_progress)
+            own_metrics = losses | scheduled_metrics(scheduled) | spread_metrics(state.policy)
             yield Iteration(
                 state, metrics_row(state, own_metrics, rollout.transitions.sums), finished
             )
@@ -110,42 +113,3 @@ class PPOTrainer:
         )
         self._collector.request(self._pending)
         return self._pending
-
-    def _is_worth_an_update(self, rollout: Rollout) -> bool:
-        """The budget's last rollout is not, if it was cut short to less than a minibatch."""
-        n_samples = int(np.count_nonzero(rollout.transitions.valid))
-        is_cut_short = len(rollout.log_probs) < self._settings.n_steps
-        return n_samples >= self._settings.batch_size if is_cut_short else n_samples > 0
-
-    def _update(
-        self,
-        batch: Batch,
-        scheduled: ScheduledValues,
-        state: TrainingState,
-        on_progress: ProgressCallback,
-    ) -> tuple[TrainingState, Metrics]:
-        rng = make_rng(self._seed, Purpose.MINIBATCHES, state.iteration)
-        with explaining_divergence(state.steps):
-            update = self._learner.update(batch, scheduled, rng, on_progress)
-            # Only the trained weights have moments. The user's module may hold other arrays too.
-            require_usable({name: update.weights[name] for name in update.adam.first_moments})
-        state = replace(
-            state,
-            policy=replace(state.policy, weights=update.weights),
-            trainer_state=TrainerState(update.adam.steps, update.adam.to_arrays()),
-        )
-        losses = {**update.losses, "explained_variance": explained_variance(batch)}
-        self._recorder.charge("update")
-        self._record_minibatches(update.minibatch_s)
-        return state, losses
-
-    def _record_minibatches(self, durations: list[float]) -> None:
-        add_durations(self._recorder.lane.span("minibatch"), durations)
-        self._recorder.account.minibatches.extend(durations)
-
-
-def _policy_metrics(state: TrainingState, scheduled: ScheduledValues) -> Metrics:
-    metrics = {name: value for name, value in scheduled._asdict().items() if value is not None}
-    if state.policy.spec.n_gaussian:
-        metrics["std"] = float(np.exp(state.policy.weights["log_std"], dtype=np.float64).mean())
-    return metrics

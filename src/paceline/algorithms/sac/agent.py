@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from paceline.algorithms.sac.settings import SCHEMA, SACSettings
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.spec import TWIN_CRITICS, Mlp, SquashedGaussianHead
 from paceline.training.agent import Agent
 from paceline.training.off_policy.algorithm import OffPolicyAlgorithm, actor_and_twin_critics

@@ -75,7 +75,7 @@ class Job(NamedTuple):
         """Describe each way in which this job differs from the stored config of a run.
 
         Some defaults depend on the spaces, which only an open environment can tell. So every kind
-        of environment is tried, and the one with fewer differences counts.
+        of environment is tried, with one agent and with many, and the fewest differences count.
         """
         if run.schema.algorithm != self.algo:
             return [f"algo was {run.schema.algorithm} and is now {self.algo}"]
@@ -87,14 +87,14 @@ class Job(NamedTuple):
             n_envs = settings.n_envs
             if "n_envs" not in self.settings and n_envs == 1:
                 n_envs = stored["n_envs"]  # A vector environment sets its own number.
-            wanted = to_plain(settings.with_n_envs(n_envs))
-            wanted |= {
+            run_keys = {
                 "algo": self.algo,
                 "env": identity(self.env),
                 "steps": self.steps,
                 "recipe": request.recipe_name(kind),
             }
-            candidates.append(_differences(stored, wanted))
+            for each in (settings.with_n_envs(n_envs), settings.for_agents(n_envs, 1, None)):
+                candidates.append(_differences(stored, to_plain(each) | run_keys))
         return min(candidates, key=len)
 
 

@@ -1,4 +1,4 @@
-"""What runs in a worker: a `LocalCollector` that takes commands from a pipe.
+"""What runs in a worker: a local collector that takes commands from a pipe.
 
 The parent sends `(command, *arguments)`. The worker answers each with `(DONE, result)` or
 `(FAILED, failure)`, and may send `(HEARTBEAT, steps)` before that. During a rollout, the parent may
@@ -20,8 +20,11 @@ from paceline.base.processes.launch import ignore_signal
 from paceline.base.processes.parent_watcher import ParentWatcher
 from paceline.collection.local import LocalCollector
 from paceline.collection.protocols import Rollout, RolloutRequest
+from paceline.collection.teams.local import LocalTeamCollector
+from paceline.collection.teams.protocols import Team, TeamRequest
 from paceline.collection.workers.new_rows import NewRows
 from paceline.collection.workers.registry import unpack_registrations
+from paceline.envs.agents.batch import AgentBatch
 from paceline.envs.batch import open_batch
 from paceline.networks.compute import IN_A_WORKER
 from paceline.networks.policy import Policy
@@ -70,7 +73,8 @@ class _Worker:
         self._name = name
         self._heartbeat_s = heartbeat_s
         self._recorder = Recorder()
-        self._collector: LocalCollector | None = None
+        self._collector: Any = None
+        """A `LocalCollector` or a `LocalTeamCollector`. The parent sends what that one takes."""
         self._idle_since = self._recorder.clock()
         self._rows_sent = 0
 
@@ -89,11 +93,6 @@ class _Worker:
         except Exception as error:
             return bytes(cloudpickle.dumps((FAILED, _failure(error))))
 
-    @property
-    def collector(self) -> LocalCollector:
-        assert self._collector is not None
-        return self._collector
-
     def _open(self, pickled_source: bytes, registrations: dict[str, bytes], envs: range) -> Any:
         unpack_registrations(registrations)
         try:
@@ -104,29 +103,35 @@ class _Worker:
                 "Put that module on sys.path, or name it as file.py:function."
             ) from None
         batch = open_batch(source, envs, allow_vector=False)
-        self._collector = LocalCollector(batch, envs.start, pause_phase="wait")
+        if isinstance(batch, AgentBatch):
+            self._collector = LocalTeamCollector(batch)
+        else:
+            self._collector = LocalCollector(batch, envs.start, pause_phase="wait")
         self._recorder.charge("setup")
         return batch.info
 
-    def _load(self, policy: Policy) -> None:
-        self.collector.load_actor(policy, IN_A_WORKER)
+    def _load(self, policy: Policy | Team) -> None:
+        self._collector.load_actor(policy, IN_A_WORKER)
         self._recorder.charge("setup")
 
-    def _start(self, *arguments: Any) -> None:
-        self.collector.start(*arguments)
+    def _start(self, *arguments: Any) -> Any:
+        result = self._collector.start(*arguments)
         self._recorder.charge("setup")
+        return result
 
-    def _collect(self, request: RolloutRequest) -> Any:
+    def _collect(self, request: RolloutRequest | TeamRequest) -> Any:
         """Return the rollout, and the account of this worker's time since the previous one."""
         recorder = self._recorder
         if request.is_first:
             recorder.meter.start()
         else:  # Since the previous rollout, we were waiting for the learner.
             recorder.lane.phase("wait").add(recorder.charged_until - self._idle_since)
-        self.collector.request(request)
+        self._collector.request(request)
         self._rows_sent = 0
-        on_pause = self._on_pause if request.pauses else None
-        rollout = self.collector.receive(recorder, self._on_progress, on_pause)
+        if isinstance(request, RolloutRequest) and request.pauses:
+            rollout = self._collector.receive(recorder, self._on_progress, self._on_pause)
+        else:
+            rollout = self._collector.receive(recorder, self._on_progress)
         recorder.measure()
         recorder.charge("other")
         self._idle_since = recorder.charged_until
@@ -150,7 +155,7 @@ class _Worker:
         return np.frombuffer(data, np.float32)
 
     def _call(self, *arguments: Any) -> Any:
-        return self.collector.call(*arguments)
+        return self._collector.call(*arguments)
 
     def close(self) -> None:
         if self._collector is not None:

@@ -30,6 +30,12 @@ def is_environment(candidate: object) -> bool:
     return has_methods and not isinstance(candidate, type)
 
 
+def is_pettingzoo(env: object) -> bool:
+    """Return whether the environment has many agents, whose spaces are methods of their names."""
+    # The method is looked up on the class, since a wrapper may warn of what it is asked for.
+    return is_environment(env) and callable(getattr(type(env), "observation_space", None))
+
+
 def adapt(env: Any) -> AnyEnv:
     """Present `env` as a Gymnasium environment or vector environment, unless it already is one."""
     if not is_environment(env):
@@ -39,6 +45,12 @@ def adapt(env: Any) -> AnyEnv:
         )
     if isinstance(env, VectorEnv):
         return env
+    if is_pettingzoo(env):
+        raise InputError(
+            f"{type(getattr(env, 'unwrapped', env)).__name__} is a PettingZoo environment, and "
+            "this takes environments of one agent. PPO trains it as it is, and `paceline profile "
+            "--env` times it."
+        )
     if hasattr(env, "observation_spec") and not isinstance(env, gym.Env):
         return DmEnv(env)
     for name in ("observation_space", "action_space"):
@@ -58,7 +70,7 @@ def adapt(env: Any) -> AnyEnv:
     return OldGym(env)
 
 
-def innermost(env: AnyEnv) -> object:
+def innermost(env: Any) -> object:
     """Return the user's own object, beneath every wrapper and adapter."""
     unwrapped = env.unwrapped
     if isinstance(unwrapped, Sb3VecEnv):
@@ -68,7 +80,7 @@ def innermost(env: AnyEnv) -> object:
     return unwrapped
 
 
-def refuse_normalizers(env: AnyEnv) -> None:
+def refuse_normalizers(env: object) -> None:
     """Refuse an environment that is wrapped in a normaliser.
 
     The wrapper's statistics would be missing from the saved policy, and the returns that training

@@ -19,7 +19,7 @@ MAX_DEPTH = 16
 MIN_IMAGE_SIDE = 20
 _MAX_AXES = 31
 _MAX_FLAT_SIZE = 2**28
-_ROLES = ("observation", "action")
+ROLES = ("observation", "action")
 
 Key = str | int
 KeyPath = tuple[Key, ...]
@@ -87,9 +87,17 @@ class Group(msgspec.Struct, frozen=True, tag="group"):
 Node = Leaf | Group
 
 
-class Spaces(msgspec.Struct, frozen=True):
+class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An agent's spaces, and for a policy also how it uses them."""
+
     observation: Node
     action: Node
+    state: Node | None = None
+    """The environment's `state()`, which only the critic sees."""
+    critic_keys: tuple[Key, ...] = ()
+    """The keys of the observation that only the critic sees."""
+    has_mask: bool = False
+    """Whether the observation's `action_mask` says which actions are legal."""
 
 
 def leaves(node: Node, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Leaf]]:
@@ -139,6 +147,11 @@ def describe_spaces(
     return Spaces(observation, _describe(action_space, "action"))
 
 
+def describe_state(space: Any) -> Node:
+    """Describe the space of an environment's `state()`."""
+    return _describe(space, "state")
+
+
 def _describe_observation(space: Any) -> Node:
     try:
         return _describe(space, "observation")
@@ -186,7 +199,7 @@ def _describe(space: Any, role: str, path: KeyPath = ()) -> Node:
     if isinstance(space, spaces.Tuple):
         return Group("tuple", _describe_children(list(enumerate(space)), role, path))
     if isinstance(space, spaces.Box):
-        if role == "observation":
+        if role != "action":
             return Leaf("box", space.shape, space.dtype.name, is_image=_is_image(space))
         low, high = _flat_bounds(space.low), _flat_bounds(space.high)
         return Leaf("box", space.shape, space.dtype.name, low, high)
@@ -236,7 +249,7 @@ def check_stored(spaces: Spaces) -> None:
 
     Call this before allocating arrays for the spaces, since a damaged file may claim any size.
     """
-    for role in _ROLES:
+    for role in ROLES if spaces.state is None else (*ROLES, "state"):
         space = getattr(spaces, role)
         _check_keys(space, role)
         flat_size = 0
@@ -246,7 +259,7 @@ def check_stored(spaces: Spaces) -> None:
                 raise ValueError(f"the shape and the bounds of {name} do not fit")
             flat_size += sum(leaf.options) if leaf.kind == "choice" else leaf.size
         if flat_size > _MAX_FLAT_SIZE:
-            raise ValueError(f"an {role} takes more than {_MAX_FLAT_SIZE:,} numbers")
+            raise ValueError(f"the {role} takes more than {_MAX_FLAT_SIZE:,} numbers")
 
 
 def _check_keys(node: Node, role: str) -> None:
@@ -269,7 +282,7 @@ def _is_valid_leaf(leaf: Leaf, role: str) -> bool:
     nonempty_size = math.prod(length for length in leaf.shape if length)
     if len(leaf.shape) > _MAX_AXES or nonempty_size > _MAX_FLAT_SIZE:
         return False
-    if leaf.kind == "box" and role == "observation":
+    if leaf.kind == "box" and role != "action":
         return not leaf.is_image or (len(leaf.shape) in (2, 3, 4) and leaf.size > 0)
     if leaf.is_image or not len(leaf.low) == len(leaf.high) == leaf.size:
         return False
@@ -284,46 +297,3 @@ def _is_valid_leaf(leaf: Leaf, role: str) -> bool:
         isinstance(low, int) and isinstance(high, int) and least <= low <= high <= most
         for low, high in zip(leaf.low, leaf.high, strict=True)
     )
-
-
-def differences(saved: Spaces, found: Spaces) -> list[str]:
-    """List each leaf in which the spaces differ. The order of keys and the dtypes do not count."""
-    lines = []
-    for role in _ROLES:
-        saved_leaves = dict(leaves(getattr(saved, role)))
-        found_leaves = dict(leaves(getattr(found, role)))
-        for path in saved_leaves | found_leaves:
-            before, after = saved_leaves.get(path), found_leaves.get(path)
-            if _comparison_key(before) != _comparison_key(after):
-                name = format_path(role, path)
-                lines.append(f"{name} was {_format_leaf(before)} and is now {_format_leaf(after)}")
-    return lines
-
-
-def _comparison_key(leaf: Leaf | None) -> object:
-    """Return what two leaves must share to count as the same space.
-
-    Bounds are rounded to six digits, so that they agree between float32 and float64.
-    """
-    if leaf is None:
-        return None
-    bounds = [None if each is None else float(f"{each:.6g}") for each in leaf.low + leaf.high]
-    return leaf.kind, leaf.shape, leaf.is_image, bounds
-
-
-def _format_leaf(leaf: Leaf | None) -> str:
-    if leaf is None:
-        return "absent"
-    if leaf.kind == "choice" and not leaf.shape:
-        start = f", start={leaf.starts[0]}" if leaf.starts[0] else ""
-        return f"Discrete({leaf.options[0]}{start})"
-    class_names = {"box": "Box", "choice": "MultiDiscrete", "binary": "MultiBinary"}
-    name = "an image " if leaf.is_image else class_names[leaf.kind]
-    if not leaf.low:
-        return f"{name}{leaf.shape}"
-    return f"{name}{leaf.shape} from {_format_bounds(leaf.low)} to {_format_bounds(leaf.high)}"
-
-
-def _format_bounds(bounds: tuple[int | float | None, ...]) -> str:
-    """Show a single number if every element has the same bound."""
-    return short_repr(bounds[0] if len(set(bounds)) == 1 else bounds)

@@ -1,6 +1,7 @@
 """Flatten any observation into a float32 vector, and a uint8 vector for the pixels of its images.
 
-Within each vector, the leaves are in the order of `gymnasium.spaces.flatten`.
+Within each vector, the leaves are in the order of `gymnasium.spaces.flatten`, except that what only
+the critic sees comes last. The actor then reads the start of the same vector.
 """
 
 import math
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from paceline.base.errors import InputError
 from paceline.envs.errors import CONVERSION_ERRORS
-from paceline.envs.spaces.layout import KeyPath, Leaf, Node, format_path, image_axes, leaves
+from paceline.envs.spaces.layout import Key, KeyPath, Leaf, Node, format_path, image_axes, leaves
 from paceline.envs.spaces.writers import (
     Shape,
     Target,
@@ -62,18 +63,24 @@ class Part(NamedTuple):
         return math.prod(channels), height, width
 
 
+def is_under(path: KeyPath, keys: tuple[Key, ...]) -> bool:
+    """Whether `path` begins with one of these keys."""
+    return bool(path) and path[0] in keys
+
+
 class ObservationPlan:
     """Assigns columns to each leaf of an observation space, and flattens observations into them.
 
-    `Discrete` and `MultiDiscrete` values are one-hot encoded.
+    `Discrete` and `MultiDiscrete` values are one-hot encoded. The leaves under `last_keys` follow
+    the others, and the vector ends with `n_spare` columns that the writers leave alone.
     """
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, last_keys: tuple[Key, ...] = (), n_spare: int = 0) -> None:
         self.node = node
-        self.parts: list[Part] = []
         self.size = 0
         self.n_pixels = 0
-        for path, leaf in leaves(node):
+        parts = {}
+        for path, leaf in sorted(leaves(node), key=lambda each: is_under(each[0], last_keys)):
             if leaf.is_image:
                 columns = slice(self.n_pixels, self.n_pixels + leaf.size)
                 self.n_pixels = columns.stop
@@ -81,7 +88,9 @@ class ObservationPlan:
                 width = sum(leaf.options) if leaf.kind == "choice" else leaf.size
                 columns = slice(self.size, self.size + width)
                 self.size = columns.stop
-            self.parts.append(Part(path, leaf, columns))
+            parts[path] = Part(path, leaf, columns)
+        self.size += n_spare
+        self.parts = [parts[path] for path, _ in leaves(node)]
         self.images = [part for part in self.parts if part.leaf.is_image]
 
     def empty(self, *shape: int) -> FlatObservation:
@@ -103,13 +112,15 @@ class ObservationPlan:
         )
         return nested_writer(self.node, targets)
 
-    def flatten(self, observation: Any, batch_shape: Shape = ()) -> FlatObservation:
-        """Flatten an observation, or a batch of them, into new arrays."""
+    def flatten(
+        self, observation: Any, batch_shape: Shape = (), role: str = "observation"
+    ) -> FlatObservation:
+        """Flatten an observation, or a batch of them, into new arrays. An error calls it `role`."""
         rows = self.empty(1, *batch_shape)
         try:
             self.writer(rows)(0, observation)
         except CONVERSION_ERRORS as error:
-            problem = explain_mismatch(self.node, observation, "observation", batch_shape) or error
+            problem = explain_mismatch(self.node, observation, role, batch_shape) or error
             raise InputError(f"{problem}.") from None
         return rows.at(0)
 

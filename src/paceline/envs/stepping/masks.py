@@ -1,4 +1,7 @@
-"""Find an environment's action mask: in `action_masks()`, or else in `info["action_mask"]`."""
+"""Find an environment's action mask: in `action_masks()`, or else in `info["action_mask"]`.
+
+Either overrides a mask in the observation, which the policy's `SpacePlan` finds.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,8 +11,8 @@ from gymnasium.vector import VectorEnv
 
 from paceline.base.warnings import warn
 from paceline.envs.errors import MalformedResultError
+from paceline.envs.spaces.plan import MASK_KEY
 
-MASK_KEY = "action_mask"
 _MASK_METHOD = "action_masks"
 
 

@@ -20,9 +20,10 @@ from paceline.envs.results import (
     malformed_result,
 )
 from paceline.envs.spaces.observations import FlatObservation
+from paceline.envs.spaces.plan import MASK_KEY, SpacePlan
 from paceline.envs.spaces.writers import Writer
 from paceline.envs.stepping.infos import SUCCESS_KEY, InfoSums, read_success
-from paceline.envs.stepping.masks import MASK_KEY, mask_method, warn_of_misnamed_mask
+from paceline.envs.stepping.masks import mask_method, warn_of_misnamed_mask
 from paceline.envs.stepping.transitions import (
     NO_PAUSES,
     TERMINATED,
@@ -31,7 +32,6 @@ from paceline.envs.stepping.transitions import (
     FinalObservation,
     Pauses,
     ProgressCallback,
-    SpacePlan,
     Transitions,
 )
 from paceline.timing.account import Phase
@@ -77,7 +77,7 @@ class SingleBatch:
         self._steps_per_env = steps
         self._flatten_mask = plan.actions.mask_reader(self.info.spaces.action)
         into = Transitions.empty(plan, 0, len(self._envs))
-        write = plan.observations.writer(into.observed.at(0))
+        write = self._writer(into.observed.at(0), into.masks[0])
         for i, seed in enumerate(seeds):
             with add_location_to_errors(functools.partial(self.location, i, 0)):
                 self._reset(i, seed, write, into.masks[0], i)
@@ -160,7 +160,20 @@ class SingleBatch:
             into.pixels.reshape(n_cells, into.pixels.shape[2]),
         )
         masks = into.masks.reshape(n_cells, self._plan.actions.n_logits)
-        return self._plan.observations.writer(observed), masks, _flat_memoryview(into.rewards)
+        return self._writer(observed, masks), masks, _flat_memoryview(into.rewards)
+
+    def _writer(self, observed: FlatObservation, masks: NDArray[np.bool_]) -> Writer:
+        """Make the writer of observations. It also stores the masks that they hold."""
+        write = self._plan.observations.writer(observed)
+        columns = self._plan.mask_columns
+        if columns is None:
+            return write
+
+        def write_with_mask(cell: int, observation: Any) -> None:
+            write(cell, observation)
+            masks[cell] = observed.vectors[cell].take(columns)
+
+        return write_with_mask
 
     def _prepare_steps(
         self, sums: list[InfoSums], env_actions: NDArray[np.float64]
@@ -182,7 +195,11 @@ class SingleBatch:
         into.outcomes[row, i] = TERMINATED if terminated else TRUNCATED
         if not terminated:  # The reset is about to overwrite the final observation.
             observation = into.observed.at((row + 1, i)).copy()
-            mask = self._read_mask(i, info) if into.keeps_final_masks else None
+            mask = None
+            if into.keeps_final_masks:
+                mask = self._read_mask(i, info)
+                if mask is None:
+                    mask = self._plan.masks_in(observation.vectors)
             into.final_observations.append(FinalObservation(row, i, observation, mask))
 
     def _reset(
@@ -198,7 +215,8 @@ class SingleBatch:
             raise self._malformed(result, RESET_FIELDS, error) from None
         if has_mask:
             self._store_mask(i, info, masks, cell)
-        elif seed is not None and self._has_discrete_actions:  # Only the first reset has a seed.
+        elif seed is not None and self._has_discrete_actions and not self._plan.spaces.has_mask:
+            # Only the first reset has a seed.
             warn_of_misnamed_mask(self._envs[i], info)
 
     def _store_mask(self, i: int, info: Any, masks: NDArray[np.bool_], cell: int) -> None:

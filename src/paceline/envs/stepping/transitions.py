@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline.envs.spaces.actions import ActionPlan
 from paceline.envs.spaces.layout import Spaces
-from paceline.envs.spaces.observations import FlatObservation, ObservationPlan
+from paceline.envs.spaces.observations import FlatObservation
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.envs.stepping.infos import InfoSums
 from paceline.timing.account import Phase
 from paceline.timing.recording.recorder import Recorder
@@ -22,15 +22,6 @@ ProgressCallback = Callable[[int], float]
 
 It returns the clock time at which it wants to be called again.
 """
-
-
-class SpacePlan:
-    """An environment's spaces, and how its observations and actions map to flat arrays."""
-
-    def __init__(self, spaces: Spaces) -> None:
-        self.spaces = spaces
-        self.observations = ObservationPlan(spaces.observation)
-        self.actions = ActionPlan(spaces.action)
 
 
 class FinalObservation(NamedTuple):
@@ -166,10 +157,20 @@ class Transitions:
         return cls(**arrays, final_observations=final_observations, sums=sums)
 
 
+class Roster(NamedTuple):
+    """The agents of a multi-agent environment that are known before it is played."""
+
+    spaces: dict[str, Spaces]
+    """Each agent's spaces, by its name."""
+    is_complete: bool
+    """Whether no other agent can appear."""
+
+
 class EnvInfo(NamedTuple):
     """What is known about a batch of environments once they have been made."""
 
     spaces: Spaces
+    """With many agents, these are the first one's."""
     n_envs: int
     registered_id: str | None
     identities: frozenset[tuple[int, int]]
@@ -177,6 +178,8 @@ class EnvInfo(NamedTuple):
 
     Two batches that have one of these in common step the same environment.
     """
+    roster: Roster | None = None
+    """It is None for environments of one agent."""
 
 
 class EnvBatch(Protocol):

@@ -12,6 +12,7 @@ from paceline.base.errors import InputError
 from paceline.envs.adapters.atari import AtariGames
 from paceline.envs.errors import MalformedResultError
 from paceline.envs.results import add_location_to_errors, describe_location
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.envs.stepping.infos import SUCCESS_KEY, info_of_one_env, read_success
 from paceline.envs.stepping.transitions import (
     LIFE_LOST,
@@ -22,7 +23,6 @@ from paceline.envs.stepping.transitions import (
     FinalObservation,
     Pauses,
     ProgressCallback,
-    SpacePlan,
     Transitions,
 )
 from paceline.envs.stepping.vector_stepper import VectorStep, VectorStepper
@@ -126,7 +126,10 @@ class VectorBatch:
                 except InputError as error:
                     raise MalformedResultError(f"the final {str(error).rstrip('.')}") from None
                 mask = self._stepper.final_masks.get(i)
-                flat_mask = None if mask is None else self._flatten_mask(mask)
+                if mask is None:
+                    flat_mask = self._plan.masks_in(observation.vectors)
+                else:
+                    flat_mask = self._flatten_mask(mask)
                 into.final_observations.append(FinalObservation(row, i, observation, flat_mask))
             if self._stepper.resetting[i]:
                 # The action for this observation is ignored, so a NaN in it must not stop the run.
@@ -138,6 +141,10 @@ class VectorBatch:
         return info_of_one_env(step.info, env, keys, was_reset)
 
     def _store_masks(self, into: Transitions, row: int) -> None:
+        observed_masks = self._plan.masks_in(into.observations[row])
+        if observed_masks is not None:
+            # An environment that is about to reset ignores its action, so any will do.
+            into.masks[row] = observed_masks | self._stepper.resetting[:, None]
         if self._plan.actions.heads:
             for i, mask in enumerate(self._stepper.masks or ()):
                 if mask is not None:

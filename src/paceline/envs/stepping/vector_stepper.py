@@ -22,9 +22,10 @@ from paceline.envs.adapters.atari import AtariGames
 from paceline.envs.errors import CONVERSION_ERRORS, MalformedResultError
 from paceline.envs.results import RESET_FIELDS, STEP_FIELDS, describe_location, malformed_result
 from paceline.envs.spaces.layout import Leaf, Node
+from paceline.envs.spaces.plan import MASK_KEY
 from paceline.envs.spaces.writers import Writer
 from paceline.envs.stepping.infos import info_of_one_env
-from paceline.envs.stepping.masks import MASK_KEY, masks_in_vector_info, vector_mask_method
+from paceline.envs.stepping.masks import masks_in_vector_info, vector_mask_method
 from paceline.envs.vector_info import as_dict_of_arrays
 
 Flags = NDArray[np.bool_]

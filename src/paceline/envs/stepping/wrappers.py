@@ -96,7 +96,7 @@ class _ObservationKeys(gym.ObservationWrapper[Any, Any, Any]):
 
 
 def with_keys(env: gym.Env[Any, Any], keys: Sequence[str]) -> gym.Env[Any, Any]:
-    return _ObservationKeys(env, _space_with_keys(env.observation_space, keys)) if keys else env
+    return _ObservationKeys(env, space_with_keys(env.observation_space, keys)) if keys else env
 
 
 def vector_with_keys(
@@ -106,12 +106,12 @@ def vector_with_keys(
     if not keys:
         return env
     wrapped = VectorWrapper(env)
-    wrapped.single_observation_space = _space_with_keys(env.single_observation_space, keys)
-    wrapped.observation_space = _space_with_keys(env.observation_space, keys)
+    wrapped.single_observation_space = space_with_keys(env.single_observation_space, keys)
+    wrapped.observation_space = space_with_keys(env.observation_space, keys)
     return wrapped
 
 
-def _space_with_keys(space: gym.Space[Any], keys: Sequence[str]) -> spaces.Dict:
+def space_with_keys(space: gym.Space[Any], keys: Sequence[str]) -> spaces.Dict:
     """The keys keep the order that they have in the space."""
     if not isinstance(space, spaces.Dict):
         raise InputError(

@@ -34,7 +34,7 @@ def encoder_graph(policy: Policy) -> onnx.GraphProto:
     A module that cannot be exported raises PyTorch's own error, which names the line at fault.
     """
     require_extra("Exporting your own encoder", "onnx", "onnxscript")
-    plan = policy.plan.observations
+    plan = policy.plan.actor_observations
     network = Network(policy.plan, policy.spec).set_weights(policy.weights)
     shapes: list[tuple[int, ...]] = [image.image_shape for image in plan.images]
     if plan.size:

@@ -15,20 +15,29 @@ from paceline.networks.spec import DeterministicHead, SquashedGaussianHead
 
 
 def onnx_model(policy: Policy, is_masked: bool, metadata: Mapping[str, str]) -> bytes:
-    """Return the contents of an ONNX file. If `is_masked`, the model also takes `action_mask`."""
+    """Return the contents of an ONNX file.
+
+    If `is_masked`, the model also takes `action_mask`, unless the observation holds the mask.
+    """
     backends.ONNX.require(policy.spec)
     graph = Graph()
     layers = Layers(graph, policy)
     extractor = policy.spec.extractor
     lstm_size = 0 if extractor is None else extractor.lstm_size
-    x = _add_features(graph, layers, policy)
+    images, vector = _add_inputs(graph, policy)
+    x = _add_features(graph, layers, policy, images, vector)
     next_state = None
     if lstm_size:
         x, next_state = layers.lstm(x, lstm_size)
     outputs = layers.mlp(x)
     if isinstance(policy.spec.actor.heads[0], SquashedGaussianHead | DeterministicHead):
         outputs = _squash_to_bounds(graph, outputs, policy.plan.actions)
-    _add_actions(graph, outputs, policy.plan.actions, is_masked)
+    mask = None
+    if vector is not None and policy.plan.mask_columns is not None:
+        mask = graph.cast(graph.op("Gather", vector, policy.plan.mask_columns, axis=1), np.bool_)
+    elif is_masked:
+        mask = graph.input("action_mask", np.bool_, [policy.plan.actions.n_logits])
+    _add_actions(graph, outputs, policy.plan.actions, mask)
     if next_state is not None:
         graph.output("next_state", next_state, np.float32, [2 * lstm_size])
     return graph.to_bytes(metadata)
@@ -39,9 +48,9 @@ def _port_name(prefix: str, path: KeyPath) -> str:
     return ".".join([prefix, *map(str, path)])
 
 
-def _add_features(graph: Graph, layers: Layers, policy: Policy) -> str:
-    """Add an input for each part of the observation, and the encoder. Return the features."""
-    plan = policy.plan.observations
+def _add_inputs(graph: Graph, policy: Policy) -> tuple[list[str], str | None]:
+    """Add an input for each part that the actor sees. Return the images, and the raw vector."""
+    plan = policy.plan.actor_observations
     images = []
     flat_parts = []
     for part in plan.parts:
@@ -49,10 +58,15 @@ def _add_features(graph: Graph, layers: Layers, policy: Policy) -> str:
             images.append(_add_image_input(graph, part))
         else:
             flat_parts.append(_add_flat_input(graph, part))
-    vectors = []  # This stays empty if the observation has only images.
-    if plan.size:
-        vectors.append(_normalize(graph, graph.concatenate(flat_parts), policy))
+    return images, graph.concatenate(flat_parts) if plan.size else None
 
+
+def _add_features(
+    graph: Graph, layers: Layers, policy: Policy, images: list[str], vector: str | None
+) -> str:
+    """Add the normaliser and the encoder. Return the features."""
+    plan = policy.plan.actor_observations
+    vectors = [] if vector is None else [_normalize(graph, vector, policy)]
     extractor = policy.spec.extractor
     if extractor is None:
         return graph.concatenate(vectors)
@@ -93,7 +107,8 @@ def _normalize(graph: Graph, vector: str, policy: Policy) -> str:
     if policy.normalizer is None:
         return vector
     shift, scale, limit = policy.scaling
-    scaled = graph.op("Mul", graph.op("Sub", vector, shift), scale)
+    size = policy.plan.actor_observations.size
+    scaled = graph.op("Mul", graph.op("Sub", vector, shift[:size]), scale[:size])
     return graph.op("Clip", scaled, -limit, limit)
 
 
@@ -104,11 +119,10 @@ def _squash_to_bounds(graph: Graph, outputs: str, plan: ActionPlan) -> str:
     return graph.op("Add", graph.op("Mul", scaled, (high - low) / 2), (high + low) / 2)
 
 
-def _add_actions(graph: Graph, outputs: str, plan: ActionPlan, is_masked: bool) -> None:
+def _add_actions(graph: Graph, outputs: str, plan: ActionPlan, mask: str | None) -> None:
     """Add an output for each part of the action, from the actor's `outputs`."""
     logits = outputs
-    if is_masked:
-        mask = graph.input("action_mask", np.bool_, [plan.n_logits])
+    if mask is not None:
         logits = graph.op("Where", mask, graph.columns(outputs, 0, plan.n_logits), -np.inf)
     remaining_heads = iter(plan.head_columns)
     dimension = 0

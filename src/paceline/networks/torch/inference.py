@@ -3,7 +3,7 @@
 import torch
 
 from paceline.envs.spaces.observations import FlatObservation
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.normalizer import Scaling
 from paceline.networks.spec import Floats, NetworkSpec, Weights
 from paceline.networks.torch.network import Network

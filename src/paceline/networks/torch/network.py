@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from paceline.base.errors import InputError
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.spec import NetworkSpec, Weights
 from paceline.networks.torch.convolutions import ConvolutionStack
 from paceline.networks.torch.encoders import BuiltInEncoder, CustomEncoder
@@ -40,30 +40,32 @@ class Network(nn.Module):
     """The network of a spec.
 
     `encoders` and `lstms` each hold the actor's module, and then the critic's unless the two share
-    one. Either list is empty if the network has no such part.
+    one. Either list is empty if the network has no such part. What only the critic sees passes
+    them by, and goes straight to its hidden layers.
     """
 
     def __init__(self, plan: SpacePlan, spec: NetworkSpec, seed: int = 0) -> None:
         super().__init__()
         extractor = spec.extractor
-        width = plan.observations.size
+        observations = plan.actor_observations
+        width = self._n_actor_inputs = observations.size
         self._activate = _ACTIVATIONS[spec.activation]
         self._shares_all = extractor is not None and extractor.shared == "all"
         self.encoders: Any = nn.ModuleList()
         self.lstms: Any = nn.ModuleList()
         with seeded(seed):
-            if extractor is not None and (extractor.is_custom or plan.observations.images):
+            if extractor is not None and (extractor.is_custom or observations.images):
                 encoder_class = CustomEncoder if extractor.is_custom else BuiltInEncoder
                 n_encoders = 2 if extractor.shared == "none" else 1
                 for _ in range(n_encoders):
-                    self.encoders.append(encoder_class(plan.observations, extractor))
+                    self.encoders.append(encoder_class(observations, extractor))
                 width = cast(int, self.encoders[0].size)
             if extractor is not None and extractor.lstm_size:
                 n_lstms = 1 if self._shares_all else 2
                 self.lstms.extend(nn.LSTM(width, extractor.lstm_size) for _ in range(n_lstms))
                 width = extractor.lstm_size
             actor_widths = (width, *spec.mlps["actor"].widths[1:])
-            critic_widths = (width, *spec.mlps["critic"].widths[1:])
+            critic_widths = (width + plan.n_critic_only, *spec.mlps["critic"].widths[1:])
             if self._shares_all:  # The critic is then one layer, on the actor's last hidden one.
                 critic_widths = critic_widths[-2:]
             self.actor: Any = _linear_layers(actor_widths)
@@ -86,6 +88,9 @@ class Network(nn.Module):
         With `sequences`, the LSTMs are unrolled, and `hidden_states` has a row for each sequence.
         Without, they take one step, and `hidden_states` has a row for each observation.
         """
+        critic_only = None
+        if vectors.shape[1] > self._n_actor_inputs:
+            vectors, critic_only = vectors.tensor_split([self._n_actor_inputs], 1)
         # The actor reads the first of `features` and the critic the last, which may be the same.
         features = [encoder(vectors, images) for encoder in self.encoders] or [vectors]
         next_hidden_states = None
@@ -100,7 +105,10 @@ class Network(nn.Module):
             else:
                 features = [unroll(lstm, x, state, sequences) for lstm, x, state in per_lstm]
         hidden, outputs = self._run_mlp(self.actor, features[0])
-        _, values = self._run_mlp(self.critic, hidden if self._shares_all else features[-1])
+        critic_inputs = hidden if self._shares_all else features[-1]
+        if critic_only is not None:
+            critic_inputs = torch.cat([critic_inputs, critic_only], 1)
+        _, values = self._run_mlp(self.critic, critic_inputs)
         return Outputs(outputs, values.squeeze(1), next_hidden_states)
 
     def _run_mlp(self, layers: nn.ModuleList, x: Tensor) -> tuple[Tensor, Tensor]:

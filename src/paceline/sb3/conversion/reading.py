@@ -15,7 +15,7 @@ from paceline.base.paths import as_path
 from paceline.base.warnings import warn
 from paceline.envs.make import EnvSource
 from paceline.envs.spaces.layout import describe_spaces
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.policy import Policy
 from paceline.networks.spec import NetworkSpec, Weights
 from paceline.sb3.conversion import files, normalizers

@@ -14,7 +14,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_nor
 from paceline.algorithms.table import load
 from paceline.base.errors import InputError, short_repr
 from paceline.base.warnings import warn
-from paceline.envs.spaces.layout import Leaf, Node, describe_spaces, differences, leaves
+from paceline.envs.spaces.comparing import differences
+from paceline.envs.spaces.layout import Leaf, Node, describe_spaces, leaves
 from paceline.networks.policy import Policy
 from paceline.networks.spec import Weights
 from paceline.sb3.conversion import files, normalizers
@@ -24,6 +25,7 @@ from paceline.settings.references import is_not_repeatable
 from paceline.settings.request import refuse_changes
 from paceline.training.agent import Agent, session_of
 from paceline.training.session import Session
+from paceline.training.team_state import TeamState, state_for
 
 
 def to_sb3(agent: Any, env: Any = None) -> Any:
@@ -44,6 +46,8 @@ def to_sb3(agent: Any, env: Any = None) -> Any:
         raise InputError(f"to_sb3 takes an agent or its file, and not {short_repr(agent)}.")
     session = session_of(agent)
     state, settings, schema = session.state, session.settings, session.algorithm.schema
+    if isinstance(state, TeamState):
+        raise _refusal("its many agents")
     policy = state.policy
     reason = _what_cannot_cross(policy, state.is_masked, schema.class_name)
     if reason is not None:
@@ -77,6 +81,8 @@ def _what_cannot_cross(policy: Policy, is_masked: bool, class_name: str) -> str 
     observation, action = policy.plan.spaces.observation, policy.plan.spaces.action
     if policy.spec.extractor is not None:
         return policy.spec.extractor.description
+    if policy.plan.n_critic_only:
+        return "critic_keys"
     if not isinstance(action, Leaf):
         return f"a {action.kind.capitalize()} of actions"
     if action.kind == "binary":
@@ -101,7 +107,7 @@ def _what_cannot_cross(policy: Policy, is_masked: bool, class_name: str) -> str 
 
 
 def _vec_env(session: Session, env: Any) -> VecEnv:
-    stored = session.state.policy.plan.spaces
+    stored = state_for(session.state, None).policy.plan.spaces
     if isinstance(env, VecEnv):
         venv = env
     elif env is None and is_not_repeatable(session.source.env):

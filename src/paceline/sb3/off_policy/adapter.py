@@ -10,8 +10,9 @@ from paceline.algorithms.table import agent_type
 from paceline.base.errors import InputError, NonFiniteError
 from paceline.envs.errors import CONVERSION_ERRORS
 from paceline.envs.spaces.layout import describe_spaces
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.envs.spaces.writers import explain_mismatch
-from paceline.envs.stepping.transitions import SpacePlan, Transitions
+from paceline.envs.stepping.transitions import Transitions
 from paceline.kernels import mlp
 from paceline.kernels.buffers import aligned_zeros, round_up
 from paceline.kernels.functions import ACTIVATIONS

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from paceline.envs.spaces.observations import FlatObservation
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.sb3.drop_in import reshape_to_space
 from paceline.sb3.support import is_patched, is_sb3s
 from paceline.training.replay.buffer import ReplayBuffer

@@ -13,7 +13,7 @@ from paceline.algorithms.ppo.fused.learner import FUSED_KERNELS, FusedLearner
 from paceline.algorithms.ppo.learner import Update
 from paceline.algorithms.ppo.settings import PPOSettings
 from paceline.envs.spaces.layout import describe_spaces
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.kernels import acting
 from paceline.kernels.jit import load_kernels
 from paceline.kernels.scan import scan

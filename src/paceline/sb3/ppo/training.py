@@ -10,7 +10,7 @@ from paceline.algorithms.ppo.learner import KL_MARGIN, Batch, Update
 from paceline.algorithms.ppo.settings import ScheduledValues
 from paceline.base.errors import NonFiniteError
 from paceline.envs.spaces.actions import ActionPlan
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.sb3.drop_in import DivergedError, reshape_to_space
 from paceline.sb3.ppo.adapter import ModelAdapter
 

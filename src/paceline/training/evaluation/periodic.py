@@ -10,17 +10,18 @@ import numpy as np
 
 from paceline.base.errors import InputError
 from paceline.base.warnings import warn
-from paceline.envs.batch import open_batch
-from paceline.envs.stepping.transitions import EnvBatch, ProgressCallback
+from paceline.envs.batch import AnyBatch, open_batch
+from paceline.envs.stepping.transitions import ProgressCallback
 from paceline.runs.folder import RunFolder
-from paceline.runs.metrics import read_rows
+from paceline.runs.metrics import policy_metric, read_rows
 from paceline.settings.fields import to_plain
 from paceline.settings.references import is_not_repeatable
 from paceline.timing.spans import span
 from paceline.training.algorithm import Metrics
-from paceline.training.evaluation.playing import episode_step_limit, evaluate
+from paceline.training.evaluation.evaluator import Evaluator
+from paceline.training.evaluation.team_playing import TeamEvaluation
 from paceline.training.output.run_writer import RunWriter
-from paceline.training.session import Session, require_fit
+from paceline.training.session import Session
 from paceline.training.storage import Saved, read_saved
 
 
@@ -32,10 +33,19 @@ class PeriodicTasks:
         self._total_steps = total_steps
         self._settings = session.settings
         self._best_return: float | None = None
+        self._eval_fixed: dict[str, str] = getattr(self._settings, "eval_fixed", {})
         if self._settings.save_every and folder is None:
             warn("save_every does nothing without out=, a run folder.")
         if self._settings.eval_every:
-            self._eval_batch()  # This refuses a wrong eval_env before training begins.
+            # This refuses a wrong eval_env before training begins.
+            self._evaluator = Evaluator(
+                "eval_env does not fit the policy",
+                session.algorithm,
+                self._settings,
+                session.state,
+                self._eval_batch().info,
+                self._eval_fixed,
+            )
             if folder is not None and folder.best.exists():
                 self._best_return = self._return_to_beat(read_saved(folder.best, session.algorithm))
 
@@ -64,11 +74,12 @@ class PeriodicTasks:
         """The saved best return, unless it is from another run or was measured in another way."""
         then, now = to_plain(best.config.all_settings()), to_plain(self._settings)
         is_comparable = all(
-            then[name] == now[name] for name in ("eval_env", "eval_episodes", "seed")
+            then.get(name) == now.get(name)
+            for name in ("eval_env", "eval_episodes", "eval_fixed", "seed")
         )
         return best.eval_return if is_comparable and self._session.state.steps > 0 else None
 
-    def _eval_batch(self) -> EnvBatch:
+    def _eval_batch(self) -> AnyBatch:
         session = self._session
         if session.eval_batch is not None:
             return session.eval_batch
@@ -87,7 +98,6 @@ class PeriodicTasks:
                 "eval_every needs an environment of its own, and would get the one that is "
                 f"training. Pass eval_env= another, or give {agent} an id."
             )
-        require_fit("eval_env does not fit the policy", session.state, batch.info)
         return batch
 
     def _evaluate(self, writer: RunWriter | None, on_progress: ProgressCallback) -> Metrics:
@@ -95,14 +105,13 @@ class PeriodicTasks:
         session = self._session
         batch = self._eval_batch()
         with _isolated_global_generators():
-            result = evaluate(
-                session.state.policy,
+            result = self._evaluator.evaluate(
+                session.state,
                 batch,
                 self._settings.eval_episodes,
                 # An Atari policy that takes only its likeliest action can stall for a whole game.
                 stochastic=session.source.is_atari,
                 seed=0,
-                step_limit=episode_step_limit(self._settings),
                 on_progress=lambda _: on_progress(0),
             )
         is_best = self._best_return is None or result.mean_return > self._best_return
@@ -117,6 +126,9 @@ class PeriodicTasks:
         }
         if result.success_rate is not None:
             metrics["eval_success_rate"] = result.success_rate
+        if isinstance(result, TeamEvaluation) and len(result.policies) > 1:
+            for name, own in result.policies.items():
+                metrics[policy_metric(name, "eval_mean_return")] = own.mean_return
         return metrics
 
 

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -10,8 +11,9 @@ import numpy as np
 from paceline.base.warnings import warn
 from paceline.collection.checks import check_transitions
 from paceline.collection.seeding import Purpose, env_seeds, make_rng
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.envs.stepping.infos import SUCCEEDED, UNREPORTED
-from paceline.envs.stepping.transitions import EnvBatch, ProgressCallback, SpacePlan, Transitions
+from paceline.envs.stepping.transitions import EnvBatch, ProgressCallback, Transitions
 from paceline.settings.common import Settings
 from paceline.timing.recording.recorder import Recorder
 
@@ -31,6 +33,12 @@ class ActingPolicy(Protocol):
     def decide(
         self, observed: Any, masks: Any, hidden_states: Any, rng: Any
     ) -> tuple[Any, Any]: ...
+
+
+class Episode(NamedTuple):
+    total_reward: float
+    length: float
+    success: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,6 +64,26 @@ class Evaluation:
         return text
 
 
+def warn_of_cut_off(step_limit: int) -> None:
+    warn(
+        f"An episode had not ended after {step_limit:,} steps, and was cut off there. "
+        "Set max_episode_steps to choose the limit."
+    )
+
+
+def summarize(episodes: Sequence[Episode]) -> Evaluation:
+    returns, lengths, successes = zip(*episodes, strict=True)
+    reported = [success == SUCCEEDED for success in successes if success != UNREPORTED]
+    return Evaluation(
+        mean_return=statistics.fmean(returns),
+        std_return=statistics.pstdev(returns),
+        episodes=len(returns),
+        mean_length=statistics.fmean(lengths),
+        returns=returns,
+        success_rate=statistics.fmean(reported) if reported else None,
+    )
+
+
 def episode_step_limit(settings: Settings) -> int:
     """The length at which evaluation cuts off an episode that does not end by itself."""
     return max(_MAX_EPISODE_STEPS, settings.max_episode_steps or 0)
@@ -66,12 +94,6 @@ def unused_env_index(settings: Settings) -> int:
     return settings.n_envs + 1 if settings.eval_every else settings.n_envs
 
 
-class _Episode(NamedTuple):
-    total_reward: float
-    length: int
-    success: int
-
-
 class _Scoreboard:
     """Gives each environment a fixed share of the episodes.
 
@@ -80,7 +102,7 @@ class _Scoreboard:
 
     def __init__(self, episodes: int, n_envs: int) -> None:
         self.remaining = [(episodes + n_envs - 1 - env) // n_envs for env in range(n_envs)]
-        self.finished: list[_Episode] = []
+        self.finished: list[Episode] = []
         self.returns = [0.0] * n_envs
         self.lengths = [0] * n_envs
 
@@ -94,24 +116,12 @@ class _Scoreboard:
     def finish_episode(self, env: int, success: int = UNREPORTED) -> None:
         if self.remaining[env]:
             self.remaining[env] -= 1
-            self.finished.append(_Episode(self.returns[env], self.lengths[env], success))
+            self.finished.append(Episode(self.returns[env], self.lengths[env], success))
         self.discard_episode(env)
 
     def discard_episode(self, env: int) -> None:
         self.returns[env] = 0.0
         self.lengths[env] = 0
-
-    def summary(self) -> Evaluation:
-        returns, lengths, successes = zip(*self.finished, strict=True)
-        reported = [success == SUCCEEDED for success in successes if success != UNREPORTED]
-        return Evaluation(
-            mean_return=statistics.fmean(returns),
-            std_return=statistics.pstdev(returns),
-            episodes=len(returns),
-            mean_length=statistics.fmean(lengths),
-            returns=returns,
-            success_rate=statistics.fmean(reported) if reported else None,
-        )
 
 
 def evaluate(
@@ -134,15 +144,12 @@ def evaluate(
         _play(policy, batch, start, scoreboard, rng, step_limit, on_progress)
         for env in range(n_envs):
             if scoreboard.lengths[env] >= step_limit:
-                warn(
-                    f"An episode had not ended after {step_limit:,} steps, and was cut off there. "
-                    "Set max_episode_steps to choose the limit."
-                )
+                warn_of_cut_off(step_limit)
                 scoreboard.finish_episode(env)
             else:
                 scoreboard.discard_episode(env)  # All the environments are reset together.
         restarts += 1
-    return scoreboard.summary()
+    return summarize(scoreboard.finished)
 
 
 def _play(

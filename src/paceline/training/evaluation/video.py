@@ -5,17 +5,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from paceline.envs.batch import open_batch
+from paceline.envs.batch import AnyBatch, open_batch
 from paceline.envs.make import EnvSource
-from paceline.envs.rendering import RenderingEnv, open_rendering
-from paceline.envs.stepping.transitions import EnvBatch
+from paceline.envs.rendering import Camera, OnStep, open_rendering
 
 
 @contextlib.contextmanager
-def rendering_batch(
-    source: EnvSource, index: int, on_step: Callable[[RenderingEnv], None]
-) -> Iterator[EnvBatch]:
-    """Open copy number `index`, and call `on_step` with it after each reset and each step."""
+def rendering_batch(source: EnvSource, index: int, on_step: OnStep) -> Iterator[AnyBatch]:
+    """Open copy number `index`, and call `on_step` with its camera after each reset and step."""
     env = open_rendering(source, index, on_step)
     try:
         made = EnvSource(env, grids_are_images=source.grids_are_images)
@@ -26,7 +23,7 @@ def rendering_batch(
 
 
 @contextlib.contextmanager
-def video_batch(source: EnvSource, index: int, path: Path) -> Iterator[EnvBatch]:
+def video_batch(source: EnvSource, index: int, path: Path) -> Iterator[AnyBatch]:
     """The video plays at the simulator's own speed. With a fine time step, it skips steps."""
     from paceline.runs.video import check_video_name, video_file  # It imports Pillow.
 
@@ -35,12 +32,12 @@ def video_batch(source: EnvSource, index: int, path: Path) -> Iterator[EnvBatch]
     with contextlib.ExitStack() as stack:
         add_frame: Callable[[Any], None] | None = None
 
-        def on_step(env: RenderingEnv) -> None:
+        def on_step(camera: Camera) -> None:
             nonlocal add_frame
             if add_frame is None:
-                fps = env.steps_per_s / env.stride
+                fps = camera.steps_per_s / camera.stride
                 add_frame = stack.enter_context(video_file(absolute_path, fps))
-            if env.has_ended or env.steps % env.stride == 0:
-                add_frame(env.render_frame())
+            if camera.has_ended or camera.steps % camera.stride == 0:
+                add_frame(camera.render_frame())
 
         yield stack.enter_context(rendering_batch(source, index, on_step))

@@ -10,7 +10,7 @@ from paceline.base.errors import InputError
 from paceline.base.imports import garbage_collection_paused
 from paceline.base.warnings import warn
 from paceline.envs.ram import require_memory
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.adam import AdamState
 from paceline.networks.compute import Compute, choose_compute
 from paceline.networks.spec import TWIN_CRITICS, Head, Mlp, NetworkSpec, Shapes, ValueHead
@@ -65,7 +65,7 @@ class OffPolicyAlgorithm(ABC, Generic[_Settings]):
 
     def make_trainer(
         self, state: TrainingState, settings: _Settings, context: TrainerContext
-    ) -> Trainer:
+    ) -> Trainer[TrainingState]:
         with garbage_collection_paused():
             from paceline.training.off_policy.trainer import OffPolicyTrainer
 

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from paceline.collection.protocols import Rollout
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.kernels.off_policy import replay
 from paceline.training.replay.buffer import ReplayBuffer
 

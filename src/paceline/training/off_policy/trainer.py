@@ -112,6 +112,7 @@ class OffPolicyTrainer:
             finally:
                 self._learner.threads.rest()
             yield iteration
+            assert isinstance(iteration.state, TrainingState)
             state = iteration.state
             is_first = False
 

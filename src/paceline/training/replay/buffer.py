@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from paceline.base.errors import InputError
 from paceline.envs.ram import require_memory
-from paceline.envs.stepping.transitions import SpacePlan
+from paceline.envs.spaces.plan import SpacePlan
 
 _BYTES_PER_FLOAT = 4
 _CHUNK_ROWS = 2**15

@@ -71,7 +71,7 @@ class FusedLearner:
         # A sample has a column for each choice, and for each output a mask's flag or a dimension.
         n_action_columns = len(spec.categorical_sizes) + spec.actor.widths[-1]
         n_target_columns = loss.ACTIONS - loss.RETURN + n_action_columns
-        self._n_columns = spec.actor.n_inputs + n_target_columns
+        self._n_columns = spec.mlps["critic"].n_inputs + n_target_columns
         self._actor = self._lay_out("actor", spec, n_target_columns)
         self._critic = self._lay_out("critic", spec, n_target_columns)
         self._kernel_arguments: tuple[Any, ...]

@@ -7,7 +7,8 @@ The functions here share these arguments:
     panels           a network's work space (see `mlp`)
     targets          a network's float32 rows for the loss (see `loss`)
     samples          [n, columns] float32: observation, return, value, advantage, log-probability,
-                     actions, mask
+                     actions, mask. The critic reads the whole observation, and the actor may read
+                     only its start.
     indices          the rows of `samples` that make up this minibatch
     hyperparameters  float64, indexed as in `loss`
     losses           float64 results, indexed as in `loss`
@@ -58,6 +59,7 @@ def _add_gradient(
     store: Array,
     categorical_sizes: Array,
     samples: Array,
+    n_observed: int,
     hyperparameters: Array,
     indices: Array,
     losses: Array,
@@ -74,8 +76,8 @@ def _add_gradient(
         n_gaussian -= categorical_sizes[index]
     log_std_offset = layers[last, mlp.BIAS] + layers[last, mlp.N_OUT]  # It follows the last bias.
     # The critic reads only the columns before the advantage.
-    advantage_column = n_inputs + loss.ADVANTAGE - loss.RETURN
-    n_targets = (n_columns if is_actor else advantage_column) - n_inputs
+    advantage_column = n_observed + loss.ADVANTAGE - loss.RETURN
+    n_targets = (n_columns if is_actor else advantage_column) - n_observed
     shift, scale = float32(0), float32(1)
     if is_actor and hyperparameters[loss.NORMALIZE_ADVANTAGE] > 0 and size > 1:
         shift, scale = _standardization(samples, indices, advantage_column)
@@ -86,7 +88,7 @@ def _add_gradient(
         input_rows = at(panel, layers[0, mlp.INPUT])
         target_rows = at(targets_array, loss.RETURN * PANEL)
         mlp.gather(input_rows, n_inputs, at(samples, 0), n_columns, indices, first)
-        mlp.gather(target_rows, n_targets, at(samples, n_inputs), n_columns, indices, first)
+        mlp.gather(target_rows, n_targets, at(samples, n_observed), n_columns, indices, first)
         targets[loss.SAMPLE_WEIGHT] = 1 / size
         for lane in range(size - first, PANEL):
             targets_array[loss.SAMPLE_WEIGHT * PANEL + lane] = 0
@@ -184,6 +186,7 @@ def train_minibatch(
                 store,
                 categorical_sizes,
                 samples,
+                critic_layers[0, mlp.N_IN],
                 hyperparameters,
                 indices,
                 losses,

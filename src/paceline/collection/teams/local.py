@@ -1,0 +1,129 @@
+"""Collect many agents' experience in this process. A worker runs the same collector."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from paceline.collection.seeding import Purpose, action_noise, env_seeds, make_rng
+from paceline.collection.teams.protocols import Team, TeamRequest, TeamRollout
+from paceline.collection.teams.stepper import TeamStepper
+from paceline.collection.teams.table import Act, Table
+from paceline.envs.agents.batch import AgentBatch
+from paceline.envs.agents.grouping import GroupKey
+from paceline.envs.spaces.observations import FlatObservation
+from paceline.envs.stepping.infos import InfoSums
+from paceline.envs.stepping.transitions import ProgressCallback
+from paceline.networks import backends
+from paceline.networks.compute import Compute
+from paceline.networks.policy import Policy
+from paceline.networks.spec import Floats
+from paceline.timing.recording.recorder import Recorder
+
+if TYPE_CHECKING:
+    from paceline.networks.torch.inference import Inference
+
+
+class LocalTeamCollector:
+    """A `TeamCollector` over one batch."""
+
+    def __init__(self, batch: AgentBatch) -> None:
+        self.info = batch.info
+        self._batch = batch
+        self._compute: Compute
+        self._stepper: TeamStepper
+        self._request: TeamRequest
+        self._inferences: dict[GroupKey, Inference] = {}
+        self._noise: dict[GroupKey, list[Iterator[Floats]]] = {}
+        """The noise of each group that has acted in this rollout."""
+
+    def load_actor(self, team: Team, compute: Compute) -> None:
+        from paceline.collection.actors import acting_kernel  # It imports Numba.
+
+        self._compute = compute
+        self._inferences = {}
+        for key, policy in team.policies.items():
+            if not policy.is_random:
+                acting_kernel(policy).unchecked()
+                self._inference_for(key, policy)
+
+    def start(self, team: Team, seed: int, iteration: int) -> int:
+        seeds = env_seeds(seed, Purpose.RESETS, iteration, self._batch.indices)
+        self._stepper = TeamStepper(self._batch, team, seeds)
+        return self._stepper.n_waiting
+
+    def request(self, request: TeamRequest) -> None:
+        self._request = request
+
+    def receive(self, recorder: Recorder, on_progress: ProgressCallback) -> TeamRollout:
+        request, stepper = self._request, self._stepper
+        team = stepper.team = request.team
+        self._noise = {}
+        sums = [InfoSums(request.log_info) for _ in self._batch.envs if request.log_info]
+        experiences = {}
+        recorder.charge("other")
+        with contextlib.ExitStack() as stack:
+            bind = functools.partial(self._bind, stack)
+            decisions = stepper.run(request.rows, bind, recorder, on_progress, sums)
+            for key, table in stepper.tables.items():
+                if key.label not in team.grouping.fixed:
+                    critic = functools.partial(self._values, table)
+                    experience = table.experience(critic if key in self._inferences else None)
+                    if experience is not None:
+                        experiences[key] = experience
+                table.drop_samples()
+        tables = stepper.tables
+        newcomers = {key: tables[key].spaces for key in tables if key not in team.policies}
+        return TeamRollout(decisions, experiences, stepper.episodes, newcomers, sums)
+
+    def _bind(self, stack: contextlib.ExitStack, table: Table) -> Act:
+        from paceline.collection.teams import actors  # It imports Numba.
+
+        key = table.key
+        policy = self._policy_of(table)
+        if key not in self._noise:
+            self._noise[key] = [self._noise_of(table, env) for env in self._batch.indices]
+        if policy.is_random:
+            return actors.act_at_random(table, self._noise[key])
+        inference = self._inference_for(key, policy)
+        if inference is None:
+            return actors.act_with_mlp(table, policy, self._noise[key])
+        from paceline.networks.torch.runtime import using_threads
+
+        stack.enter_context(using_threads(self._compute.threads))
+        return actors.act_with_torch(table, policy, self._noise[key], inference)
+
+    def _policy_of(self, table: Table) -> Policy:
+        return self._request.team.policies.get(table.key, table.policy)
+
+    def _inference_for(self, key: GroupKey, policy: Policy) -> "Inference | None":
+        """The group's network in PyTorch, with the policy's weights. An MLP needs none."""
+        if backends.FUSED.supports(policy.spec):
+            return None
+        if key not in self._inferences:
+            from paceline.networks.torch.inference import Inference
+
+            device = self._compute.device
+            self._inferences[key] = Inference(policy.plan, policy.spec, device, is_training=True)
+        self._inferences[key].load(policy.weights, policy.scaling)
+        return self._inferences[key]
+
+    def _values(self, table: Table, observed: FlatObservation, hidden_states: Floats) -> Floats:
+        # A group may have sat the whole rollout out, and then still has its earlier weights loaded.
+        inference = self._inference_for(table.key, self._policy_of(table))
+        assert inference is not None
+        return inference.run(observed, hidden_states)[1]
+
+    def _noise_of(self, table: Table, env: int) -> Iterator[Floats]:
+        """Each group has a generator in each environment, so workers change none of its numbers."""
+        request = self._request
+        stream = request.team.stream_of(table.key)
+        rng = make_rng(request.seed, Purpose.ACTIONS, request.iteration, env, stream)
+        while True:
+            yield from action_noise(rng, table.plan.actions, request.noise_rows)
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        return self._batch.call(name, args, kwargs)
+
+    def close(self) -> None:
+        self._batch.close()

@@ -1,0 +1,329 @@
+"""Step multi-agent environments, and follow each agent's own trajectory through them."""
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from paceline.base.errors import NonFiniteError, short_repr
+from paceline.collection.teams.protocols import (
+    CONTINUES,
+    MEETS_TIME_LIMIT,
+    TERMINATES,
+    AgentEpisode,
+    Team,
+)
+from paceline.collection.teams.table import ENV_SHIFT, NO_SLOT, Act, LiveAgent, MaskReader, Table
+from paceline.envs.agents.batch import AgentBatch
+from paceline.envs.agents.grouping import GroupKey
+from paceline.envs.agents.interface import AgentEnv, AgentId, Entry
+from paceline.envs.errors import CONVERSION_ERRORS, MalformedResultError
+from paceline.envs.results import add_location_to_errors, as_reward
+from paceline.envs.spaces.plan import MASK_KEY
+from paceline.envs.spaces.writers import explain_mismatch
+from paceline.envs.stepping.infos import InfoSums, read_success
+from paceline.envs.stepping.transitions import RUNNING, TERMINATED, TRUNCATED, ProgressCallback
+from paceline.timing.account import Phase
+from paceline.timing.recording.laps import charge_readings
+from paceline.timing.recording.recorder import Recorder
+
+_PHASES_OF_A_STEP: list[Phase] = ["env_step", "env_reset", "other"]
+
+
+class _Running:
+    """One environment, and the agents that are in its episode."""
+
+    def __init__(self, env: AgentEnv, position: int, index: int) -> None:
+        self.env = env
+        self.position = position
+        self.index = index
+        """The environment's number within the run."""
+        self.agents: dict[AgentId, LiveAgent] = {}
+        self.acting: list[LiveAgent] = []
+        """The agents whose actions the next step needs."""
+        self.next_trajectory = index << ENV_SHIFT
+        self.state: Any = None
+        """The environment's state since its last step, once an agent has needed it."""
+        self.has_fixed_spaces = env.possible_agents() is not None
+        self.tables: dict[AgentId, tuple[Table, MaskReader]] = {}
+        """Where each agent belongs. It is kept only if agents' spaces cannot change."""
+
+
+class TeamStepper:
+    """Begins new episodes in the batch. Each environment is then reset when its episode is over."""
+
+    def __init__(self, batch: AgentBatch, team: Team, seeds: Sequence[int]) -> None:
+        self.team = team
+        self.tables: dict[GroupKey, Table] = {}
+        self.episodes: list[AgentEpisode] = []
+        """The agents' episodes that ended in the latest run."""
+        self.n_resets = 0
+        self._batch = batch
+        self._envs = [_Running(env, i, batch.indices[i]) for i, env in enumerate(batch.envs)]
+        self._waiting: list[Table] = []
+        """The tables that have waiting agents."""
+        self._steps = 0
+        self._row = 0
+        self._current = self._envs[0]
+        with add_location_to_errors(self._location):
+            for running, seed in zip(self._envs, seeds, strict=True):
+                self._current = running
+                self._take(running, running.env.reset(seed))
+
+    @property
+    def n_waiting(self) -> int:
+        """The number of decisions that the next step will hold."""
+        return sum(len(table.waiting) for table in self._waiting)
+
+    def run(
+        self,
+        rows: int,
+        bind: Callable[[Table], Act],
+        recorder: Recorder,
+        on_progress: ProgressCallback,
+        sums: Sequence[InfoSums] = (),
+        stops_at_reset: bool = False,
+    ) -> NDArray[np.int64]:
+        """Step each environment `rows` times, and return the number of decisions in each step.
+
+        Args:
+            bind: Makes the function that acts for a table, in this run.
+            sums: Each environment's sums, to which every agent's `info` is added.
+            stops_at_reset: End the run after a step in which an environment was reset.
+        """
+        self.episodes = []
+        for table in self.tables.values():
+            table.act = None
+        # The clock is read when each of these phases ends. One that did not take place keeps a 0.
+        phases: list[Phase] = ["policy", *_PHASES_OF_A_STEP * len(self._envs)]
+        readings = np.zeros((rows, len(phases)))
+        flat_readings: Any = readings.ravel().data
+        clock = recorder.clock
+        decisions: list[int] = []
+        reading = n_decisions = 0
+        resets_before = self.n_resets
+        next_progress_at = on_progress(0)
+        with contextlib.ExitStack() as stack:
+            stack.callback(charge_readings, recorder, readings, phases)
+            stack.enter_context(add_location_to_errors(self._location))
+            for row in range(rows):
+                self._row = row
+                decisions.append(self._decide(bind))
+                n_decisions += decisions[-1]
+                self._steps += 1
+                flat_readings[reading] = clock()
+                reading += 1
+                for running in self._envs:
+                    self._current = running
+                    entries = running.env.step({each.id: each.action for each in running.acting})
+                    self._take(running, entries)
+                    if sums:
+                        for entry in entries:
+                            sums[running.position].add(entry[4])
+                    now = flat_readings[reading] = clock()
+                    if running.env.is_over:
+                        self._reset(running, entries)
+                        now = flat_readings[reading + 1] = clock()
+                    if now >= next_progress_at:
+                        next_progress_at = on_progress(n_decisions)
+                        flat_readings[reading + 2] = clock()
+                    reading += 3
+                if stops_at_reset and self.n_resets > resets_before:
+                    break
+            for table in self._waiting:  # Samples will bootstrap from these observations.
+                for agent in table.waiting:
+                    self._require_finite(agent, agent.slot)
+        return np.array(decisions, np.int64)
+
+    def _location(self) -> str:
+        return self._batch.location(self._current.position, self._steps)
+
+    def _decide(self, bind: Callable[[Table], Act]) -> int:
+        """Give each waiting agent its action, and return their number."""
+        count = 0
+        for table in self._waiting:
+            if table.act is None:
+                table.act = bind(table)
+            failed = table.act()
+            if failed is not None:
+                self._require_finite(failed, failed.slot)
+                raise self._non_finite(
+                    failed,
+                    "the policy's action is not finite. Lower learning_rate, or set normalize_obs "
+                    "if the observations are huge",
+                )
+            count += len(table.waiting)
+            table.waiting.clear()
+        self._waiting.clear()
+        return count
+
+    def _take(self, running: _Running, entries: list[Entry]) -> None:
+        """Record what a step or a reset says of each agent."""
+        running.acting.clear()
+        running.state = None
+        for agent_id, observation, reward, outcome, info in entries:
+            if type(reward) is not float:
+                reward = _reward_of(agent_id, reward)
+            decides = outcome == RUNNING and observation is not None
+            agent = running.agents.get(agent_id)
+            if agent is None:
+                if not (decides or reward):
+                    continue
+                agent = self._join(running, agent_id)
+            if not math.isfinite(reward):
+                raise self._non_finite(agent, f"the reward is {reward}")
+            agent.reward += reward
+            agent.total_reward += reward
+            if decides:
+                self._ask_for_decision(running, agent, observation, info)
+            elif outcome != RUNNING:
+                self._end_episode(running, agent, observation, outcome, info)
+
+    def _join(self, running: _Running, agent_id: AgentId) -> LiveAgent:
+        found = running.tables.get(agent_id)
+        if found is None:
+            found = self._find_table(running.env, agent_id)
+            if running.has_fixed_spaces:
+                running.tables[agent_id] = found
+        agent = LiveAgent(agent_id, running.position, running.next_trajectory, *found)
+        running.next_trajectory += 1
+        running.agents[agent_id] = agent.table.agents[agent.trajectory] = agent
+        return agent
+
+    def _find_table(self, env: AgentEnv, agent_id: AgentId) -> tuple[Table, MaskReader]:
+        state = self._batch.info.spaces.state
+        spaces = msgspec.structs.replace(env.spaces_of(agent_id), state=state)
+        grouping = self.team.grouping
+        key = grouping.key_of(str(agent_id), spaces)
+        if key not in self.tables:
+            policy = self.team.policies.get(key) or self.team.policy_for_newcomer(key, spaces)
+            reads_state = state is not None and key.label not in grouping.fixed
+            self.tables[key] = Table(key, spaces, policy, reads_state)
+        table = self.tables[key]
+        return table, table.plan.actions.mask_reader(spaces.action)
+
+    def _ask_for_decision(
+        self, running: _Running, agent: LiveAgent, observation: Any, info: Mapping[str, Any]
+    ) -> None:
+        table = agent.table
+        slot = self._store(running, agent, observation)
+        running.acting.append(agent)
+        is_masked = table.plan.mask_columns is not None or MASK_KEY in info
+        if is_masked and not _store_mask(agent, slot, info):
+            # It is not this agent's turn. The environment still expects an action, and ignores it.
+            table.drop_last_slot()
+            table.env_action[:] = 0
+            agent.action = table.read_action()
+            return
+        if agent.slot != NO_SLOT:
+            table.add_sample(agent, slot, CONTINUES)
+        agent.slot = slot
+        agent.step = self._steps
+        agent.reward = 0.0
+        agent.length += 1
+        if not table.waiting:
+            self._waiting.append(table)
+        table.waiting.append(agent)
+
+    def _store(self, running: _Running, agent: LiveAgent, observation: Any) -> int:
+        """Put an observation, and for a central critic the state, in a new slot."""
+        table = agent.table
+        slot = table.new_slot(agent)
+        try:
+            table.write(slot, observation)
+        except CONVERSION_ERRORS as error:
+            problem = explain_mismatch(table.plan.spaces.observation, observation, "observation")
+            raise _malformed(agent.id, problem or error) from None
+        if table.reads_state:
+            if running.state is None:
+                running.state = running.env.state()
+            try:
+                table.write_state(slot, running.state)
+            except CONVERSION_ERRORS as error:
+                assert table.plan.spaces.state is not None
+                problem = explain_mismatch(table.plan.spaces.state, running.state, "state()")
+                raise MalformedResultError(problem or error) from None
+        return slot
+
+    def _end_episode(
+        self, running: _Running, agent: LiveAgent, observation: Any, outcome: int, info: Any
+    ) -> None:
+        table = agent.table
+        if agent.slot != NO_SLOT and outcome == TERMINATED:
+            table.add_sample(agent, NO_SLOT, TERMINATES)
+        elif agent.slot != NO_SLOT:
+            if observation is None:  # Its latest observation has to stand in for the final one.
+                slot = table.new_slot(agent)
+                for array in table.observed:
+                    array[slot] = array[agent.slot]
+            else:
+                slot = self._store(running, agent, observation)
+                self._require_finite(agent, slot)
+            table.add_sample(agent, slot, MEETS_TIME_LIMIT)
+        del running.agents[agent.id], table.agents[agent.trajectory]
+        result = (agent.total_reward, agent.length, read_success(info))
+        self.episodes.append(
+            AgentEpisode(self._row, running.index, str(agent.id), table.key, *result)
+        )
+
+    def _reset(self, running: _Running, last_entries: list[Entry]) -> None:
+        """Agents that were sitting out end as the episode did: by a time limit, or for good."""
+        if running.agents:
+            is_truncated = any(entry[3] == TRUNCATED for entry in last_entries)
+            outcome = TRUNCATED if is_truncated else TERMINATED
+            for agent in list(running.agents.values()):
+                self._end_episode(running, agent, None, outcome, None)
+        self.n_resets += 1
+        self._take(running, running.env.reset(None))
+
+    def _require_finite(self, agent: LiveAgent, slot: int) -> None:
+        vector = agent.table.observed.vectors[slot]
+        if not np.isfinite(vector).all():
+            problem = agent.table.plan.observations.explain_non_finite(vector)
+            raise self._non_finite(agent, problem or "state() is not finite")
+
+    def _non_finite(self, agent: LiveAgent, problem: str) -> NonFiniteError:
+        location = self._batch.location(agent.env, self._steps)
+        return NonFiniteError(f"{location}: {_of_agent(agent.id, problem)}.")
+
+
+def _store_mask(agent: LiveAgent, slot: int, info: Mapping[str, Any]) -> bool:
+    """Store the mask from the info or the observation. Return False if it allows nothing."""
+    table = agent.table
+    plan = table.plan
+    given = info.get(MASK_KEY)
+    mask = table.masks[slot]
+    if given is not None and plan.actions.heads:
+        try:
+            mask[:] = agent.read_mask(given)
+        except MalformedResultError as error:
+            raise _malformed(agent.id, error) from None
+    elif plan.mask_columns is not None:
+        mask[:] = table.observed.vectors[slot].take(plan.mask_columns)
+    else:
+        return True
+    if not np.count_nonzero(mask):
+        return False
+    if len(plan.actions.heads) > 1 and (problem := plan.actions.explain_no_legal_action(mask)):
+        raise _malformed(agent.id, problem)
+    return True
+
+
+def _reward_of(agent_id: AgentId, reward: Any) -> float:
+    try:
+        return float(reward) if isinstance(reward, int | float) else as_reward(reward)
+    except CONVERSION_ERRORS:
+        problem = f"the reward is {short_repr(reward)}, but one value was expected"
+        raise _malformed(agent_id, problem) from None
+
+
+def _of_agent(agent_id: AgentId, problem: object) -> str:
+    return f"for the agent {short_repr(str(agent_id))}, {problem}"
+
+
+def _malformed(agent_id: AgentId, problem: object) -> MalformedResultError:
+    return MalformedResultError(_of_agent(agent_id, problem))

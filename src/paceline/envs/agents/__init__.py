@@ -1,0 +1,1 @@
+"""Environments with many agents: their interface, PettingZoo's two APIs, and batches of them."""

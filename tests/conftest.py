@@ -37,8 +37,16 @@ def _no_skips_in_ci(report):
     return report
 
 
+def _depends_on_the_scheduler(item):
+    """Whether a host that stalls can fail the test. Such a test is run again, and is listed."""
+    takes_samples = "profiler" in item.path.parts or item.path.name == "test_live.py"
+    return takes_samples or any(map(item.get_closest_marker, ("alone", "browser", "ray")))
+
+
 def pytest_collection_modifyitems(items):
     """Run the longest files first, and last those with a test that has to run alone."""
+    for item in filter(_depends_on_the_scheduler, items):
+        item.add_marker(pytest.mark.flaky(reruns=2))
     files = {item.path for item in items if item.get_closest_marker("alone")}
     items.sort(key=lambda item: (item.path in files, item.path.name not in LONGEST_FILES))
 

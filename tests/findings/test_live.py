@@ -152,7 +152,8 @@ def test_other_programs_on_the_same_cores_are_seen():
 @pytest.mark.slow
 @pytest.mark.alone
 def test_a_thread_that_holds_the_gil_is_seen():
-    account = profiled("background-thread", size=0.4)
+    # Threads are sampled 50 times a second, and this one works for about half of the time.
+    account = profiled("background-thread", size=3)
     main, sender = account.lanes
     assert sender.name == "thread sender"
     assert samples_in(sender, "serialise_frames")

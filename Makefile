@@ -26,6 +26,8 @@ WITH_SB3 := $(addprefix tests/, \
 	sb3 algorithms/ppo/test_against_sb3.py \
 	$(addprefix envs/adapters/test_,conformance.py normalizing_wrappers.py old_gym.py sb3.py) \
 	$(addprefix envs/stepping/test_,masks.py vector_batch.py))
+# These need PettingZoo, which has no release for the newest Python.
+WITH_PETTINGZOO := $(addprefix tests/,envs/agents collection/teams training/teams)
 # These start no other Python, which qemu could not run without help from the kernel.
 ON_ARM := -k "not torch" $(addprefix tests/, \
 	kernels/test_functions.py kernels/test_scan.py kernels/off_policy algorithms/off_policy \
@@ -50,12 +52,12 @@ test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/pip install --quiet -e . -r requirements/core.txt -r requirements/oldest.txt \
 		torch==$(OLDEST_TORCH)
-	.venv-oldest/bin/pytest $(TWO_AT_A_TIME) $(CORE) $(WITH_SB3) $(WITH_TORCH) $(ARGS)
+	.venv-oldest/bin/pytest $(TWO_AT_A_TIME) $(CORE) tests/envs/agents $(WITH_SB3) $(WITH_TORCH) $(ARGS)
 
 test-newest:
 	$(NEWEST_PYTHON) -m venv .venv-newest
 	.venv-newest/bin/pip install --quiet -e . -r requirements/core.txt
-	.venv-newest/bin/pytest $(TWO_AT_A_TIME) $(CORE) $(ARGS)
+	.venv-newest/bin/pytest $(TWO_AT_A_TIME) $(CORE) $(WITH_PETTINGZOO:%=--ignore=%) $(ARGS)
 
 test-arm: .venv/.core
 	tests/installs/arm.sh $(ON_ARM) $(ARGS)

@@ -22,6 +22,7 @@ from paceline.report import compare, report
 from paceline.runs.frames.reader import Recording
 from paceline.settings.fields import to_plain
 from paceline.settings.request import Request
+from paceline.training.team_state import TeamState, state_for
 from paceline.viewer import frames
 from paceline.viewer.catalogue import Catalogue
 
@@ -61,6 +62,7 @@ def _damage_tensors(data, rng):
     end = 8 + struct.unpack_from("<Q", data)[0]
     header = json.loads(data[8:end])
     texts, name = header["__metadata__"], rng.choice(["config", "state", "state"])
+    name = name if name in texts else "team"
     texts[name] = damage(texts[name].encode(), rng).decode(errors="replace")
     head = json.dumps(header).encode()
     return struct.pack("<Q", len(head)) + head + data[end:]
@@ -86,17 +88,22 @@ def _account(path):
 
 def _policy(path):
     agent = PPO.load(path)
-    policy = agent._session.state.policy
+    state = agent._session.state
+    if importlib.util.find_spec("onnx"):
+        agent.export("model.onnx")
+    for name in state.names_with_networks() if isinstance(state, TeamState) else [None]:
+        _predict(agent, name, state_for(state, name).policy)
+    return agent.settings, agent.steps
+
+
+def _predict(agent, name, policy):
     node = policy.plan.spaces.observation
     parts = (
         np.reshape(leaf.starts, leaf.shape) if leaf.kind == "choice" else np.zeros(leaf.shape, "u1")
         for _, leaf in leaves(node)
     )
-    if importlib.util.find_spec("onnx"):
-        agent.export("model.onnx")
     if policy.spec.extractor is None or importlib.util.find_spec("torch"):
-        agent.predict(assemble(node, parts))
-    return agent.settings, agent.steps
+        agent.predict(assemble(node, parts), agent=name)
 
 
 def _watched(path):
@@ -127,6 +134,7 @@ READERS = {
     "policy": ("v1/nested.safetensors", "", _policy),
     "images": ("v1/image_lstm.safetensors", "", _policy),
     "checkpoint": ("v1/run/checkpoint.safetensors", "", _policy),
+    "team": ("v2/team/checkpoint.safetensors", "", _policy),
     "plan": ("v1/suite", "suite-plan.yaml", _record),
     "scores": ("v1/suite", "Pendulum-v1/seed-1/metrics.jsonl", _record),
     "status": ("v1/suite", "Pendulum-v1/seed-1/status.json", _record),

@@ -22,7 +22,7 @@ from toys import Counter, Faulty, Sampled, bits, rows_in, train
 from paceline import load
 from paceline.base.errors import InputError, StorageError
 from paceline.report import compare, report
-from paceline.training.evaluation import periodic
+from paceline.training.evaluation import evaluator
 
 
 def status_of(folder):
@@ -63,7 +63,7 @@ def test_an_evaluation_that_a_signal_cuts_off_is_repeated(make, toy, monkeypatch
     settings = {"eval_every": 2 * ROWS, "save_every": 2 * ROWS, "eval_episodes": 1}
     env = toy(Counter)
     agent = make(env, **settings)
-    evaluate = periodic.evaluate
+    evaluate = evaluator.evaluate
 
     def terminate_in_time(*arguments, **options):
         if agent.steps == intervals_before * ROWS:
@@ -71,7 +71,7 @@ def test_an_evaluation_that_a_signal_cuts_off_is_repeated(make, toy, monkeypatch
         return evaluate(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(periodic, "evaluate", terminate_in_time)
+        patch.setattr(evaluator, "evaluate", terminate_in_time)
         with pytest.raises(KeyboardInterrupt):
             train(agent, 4 * ROWS, out="run")
     Path("run/best.safetensors").unlink(missing_ok=True)

@@ -198,6 +198,25 @@ def test_play_follows_the_newest_policy_at_low_priority(ask, here, server):
 
 @pytest.mark.alone
 @pytest.mark.slow
+@pytest.mark.extras
+def test_play_shows_many_agents_with_a_return_for_each(ask, here):
+    def shown():
+        return ask("frame", key=key, play=1).get("result", {}).get("state", {})
+
+    team, key = quick("games:Signals"), f"{here}/run"
+    train(team, 64, out="run")
+    listed(ask, here, 1)
+    assert "policy/listener/value_loss" in ask("curves", key=key)["result"]
+    assert ask("play", "POST", key=key) == {"result": None}
+    wait_until(lambda: shown().get("policy") == "after 64 steps")
+    assert set(shown()["return"]) == {"speaker_0", "listener_0"}
+    train(team, 64, out="run")
+    wait_until(lambda: shown().get("policy") == "after 128 steps")
+    ask("stop", "POST", key=key)
+
+
+@pytest.mark.alone
+@pytest.mark.slow
 def test_play_ends_when_the_viewer_is_killed():
     train(quick(), 32, out="run")
     with viewer(".") as server:

@@ -63,7 +63,7 @@ def bench(
     stop the others, and is listed in the result's `failed`.
 
     Args:
-        suite: `classic`, `mujoco`, `dmc`, `atari`, `atari5`, `atari-rllib`, or a YAML file.
+        suite: `classic`, `mujoco`, `dmc`, `mpe`, `atari`, `atari5`, `atari-rllib`, or a YAML file.
         algo: `ppo`, `sac`, `td3` or `dqn`, in place of the suite's algorithm. If that has no such
             recipe as the suite's, it takes its default recipe.
         env: Only these of its environments. `Pong` is enough for `ALE/Pong-v5`.

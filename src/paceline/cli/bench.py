@@ -7,7 +7,7 @@ from paceline.base.errors import PacelineError
 from paceline.cli.flags import AlgoText, PathText, TensorBoard, WandbProject, option
 from paceline.cli.output import show_result, show_summary, stdout_kept_clean
 
-_SUITES = "The suite: classic, mujoco, dmc, atari, atari5, atari-rllib, or your own YAML file."
+_SUITES = "The suite: classic, mujoco, dmc, mpe, atari, atari5, atari-rllib, or a YAML file."
 
 
 def bench(

@@ -23,7 +23,8 @@ def train(
         PathText | None,
         option(
             "The environment: a Gymnasium id, module:id or file.py:function. Atari and DeepMind "
-            "Control ids look like ALE/Pong-v5 and dm_control/cheetah-run."
+            "Control ids look like ALE/Pong-v5 and dm_control/cheetah-run, and a PettingZoo "
+            "environment like mpe2.simple_spread_v4:parallel_env."
         ),
     ] = None,
     /,

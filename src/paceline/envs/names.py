@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from paceline.base.errors import InputError, did_you_mean, missing_extra, short_repr
+from paceline.base.errors import InputError, did_you_mean, missing_extra, require_extra, short_repr
 from paceline.base.paths import as_path
 from paceline.base.text import read_text
 from paceline.envs.adapters import dm_control
@@ -41,6 +41,8 @@ def look_up(name: str) -> Callable[..., Any] | EnvSpec:
         example = f"{name}:{_guess_name_in_file(name)}"
         raise InputError(f"Name the function or class in the file too, as in {example}")
     module_name, _, short_name = name.rpartition(":")
+    if module_name.startswith("mpe2."):
+        require_extra(name, "mpe", "mpe2")
     if module_name:
         module = references.load_module(module_name)  # Importing it may register the id.
         if short_name not in gym.registry and references.is_reference(name):

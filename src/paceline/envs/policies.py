@@ -8,7 +8,8 @@ import numpy as np
 
 from paceline.base.errors import InputError, short_repr
 from paceline.envs.spaces.actions import ActionPlan
-from paceline.envs.spaces.layout import Group, Node
+from paceline.envs.spaces.layout import Group, Node, Spaces
+from paceline.envs.spaces.plan import plan_for_new_policy
 from paceline.envs.spaces.writers import Shape
 
 ActFunction = Callable[[Any, list[Any] | None, Any], Any]
@@ -38,6 +39,24 @@ def as_act_function(
             "an agent, or None for random actions."
         )
     return _act_with_agent(policy, plan, batch_shape, deterministic)
+
+
+def with_observed_masks(act: ActFunction, spaces: Spaces, batch_shape: Shape) -> ActFunction:
+    """Give `act` the masks inside the observations, if there are such, and no others."""
+    if not isinstance(spaces.observation, Group):
+        return act
+    plan = plan_for_new_policy(spaces, critic_keys=(), frame_stack=1)
+    if not plan.spaces.has_mask:
+        return act
+
+    def act_legally(observation: Any, masks: list[Any] | None, episode_start: Any) -> Any:
+        if masks is None:
+            flat: Any = plan.masks_in(plan.observations.flatten(observation, batch_shape).vectors)
+            # A vector's environment that is about to reset may have no legal action.
+            masks = [mask if mask.any() else None for mask in np.atleast_2d(flat)]
+        return act(observation, masks, episode_start)
+
+    return act_legally
 
 
 def _act_with_agent(

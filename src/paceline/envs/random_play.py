@@ -17,6 +17,7 @@ from paceline.envs.errors import MalformedResultError
 from paceline.envs.make import EnvSource
 from paceline.envs.policies import as_act_function
 from paceline.envs.results import RESET_FIELDS, STEP_FIELDS
+from paceline.envs.spaces.actions import ActionPlan
 from paceline.envs.spaces.layout import Spaces, describe_spaces
 from paceline.envs.spaces.plan import MASK_KEY
 from paceline.envs.stepping.masks import mask_method
@@ -64,16 +65,20 @@ class _SinglePlayer:
         action_node = _spaces(env.action_space).action
         self._act = as_act_function(None, action_node, (), 0, deterministic=False)
         actions = [copy.deepcopy(self._act(None, None, False)) for _ in range(_PREPARED_ACTIONS)]
+        self._n_logits = ActionPlan(action_node).n_logits
         self._unmasked_actions = map(_copied, itertools.cycle(actions))
 
     def play(self, seconds: float) -> tuple[int, float]:
         env = self._env
         read_mask = mask_method(env)
-        info = _info_in(env.reset(), RESET_FIELDS)
+        result: Any = env.reset()
+        info = _info_in(result, RESET_FIELDS)
         end = perf_counter() + seconds
         steps, env_s, now = 0, 0.0, -math.inf
         while now < end:
             mask = read_mask() if read_mask else info.get(MASK_KEY)
+            if mask is None and isinstance(result[0], dict):
+                mask = self._mask_in(result[0])
             action = (
                 next(self._unmasked_actions) if mask is None else self._act(None, [mask], False)
             )
@@ -81,11 +86,16 @@ class _SinglePlayer:
             result = env.step(action)
             info = _info_in(result, STEP_FIELDS)
             if result[2] or result[3]:  # It has terminated, or was truncated.
-                info = _info_in(env.reset(), RESET_FIELDS)
+                result = env.reset()
+                info = _info_in(result, RESET_FIELDS)
             now = perf_counter()
             env_s += now - start
             steps += 1
         return steps, env_s
+
+    def _mask_in(self, observation: dict[Any, Any]) -> Any:
+        mask = observation.get(MASK_KEY)
+        return mask if getattr(mask, "size", None) == self._n_logits else None
 
     def close(self) -> None:
         self._env.close()

@@ -13,7 +13,12 @@ from paceline.base.errors import short_repr
 from paceline.envs.batch import spaces_of
 from paceline.envs.errors import CONVERSION_ERRORS, MalformedResultError
 from paceline.envs.make import EnvSource, make
-from paceline.envs.policies import ActFunction, as_act_function, is_plain_function
+from paceline.envs.policies import (
+    ActFunction,
+    as_act_function,
+    is_plain_function,
+    with_observed_masks,
+)
 from paceline.envs.ram import require_memory
 from paceline.envs.results import (
     RESET_FIELDS,
@@ -70,6 +75,8 @@ def rollout(
         spaces = spaces_of(made)
         batch_shape = (made.num_envs,) if isinstance(made, VectorEnv) else ()
         act = as_act_function(policy, spaces.action, batch_shape, seed, deterministic)
+        if policy is None:  # An agent finds such masks by itself.
+            act = with_observed_masks(act, spaces, batch_shape)
         buffer = _TrajectoryBuffer(spaces, steps, batch_shape)
         if isinstance(made, VectorEnv):
             return _run_vector(made, source.label, act, buffer, seed, stop_at_done)

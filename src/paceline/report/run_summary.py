@@ -105,7 +105,12 @@ class RunSummary:
 
 def is_env_metric(name: str) -> bool:
     """Return whether the metric came from the environment's `info`."""
-    return name.startswith("info/") or name.endswith("success_rate")
+    is_success_rate = name.endswith("success_rate") and not metrics.is_of_a_policy(name)
+    return name.startswith("info/") or is_success_rate
+
+
+def is_return_of_a_policy(name: str) -> bool:
+    return metrics.is_of_a_policy(name) and name.endswith("mean_return")
 
 
 def _formatted(row: dict[str, Any], names: Iterable[str], digits: int) -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from paceline.report import figures
 from paceline.report.figures import Figure
-from paceline.report.run_summary import RunSummary, is_env_metric
+from paceline.report.run_summary import RunSummary, is_env_metric, is_return_of_a_policy
 from paceline.report.trace import throughput
 from paceline.runs.curves import Curves
 from paceline.timing.account import PHASES, Account
@@ -108,7 +108,11 @@ def _line_chart(
 def _learning_curves(metrics_file: Path) -> Iterator[Figure]:
     """Yield a chart for each of the main metrics, and for every other one whose value changes."""
     curves = Curves(metrics_file).read()
-    main_names = [*_FIRST_CURVES, *filter(is_env_metric, curves)]
+    main_names = [
+        *_FIRST_CURVES,
+        *filter(is_return_of_a_policy, curves),
+        *filter(is_env_metric, curves),
+    ]
     names = [name for name in dict.fromkeys([*main_names, *curves]) if name != "steps_per_s"]
     for name in names[:_MAX_CURVES]:
         if name not in curves:

@@ -34,11 +34,15 @@ def policy_metric(policy: str, metric: str) -> str:
     return f"{_POLICY_PREFIX}{policy}/{metric}"
 
 
+def is_of_a_policy(key: str) -> bool:
+    return key.startswith(_POLICY_PREFIX)
+
+
 def by_policy(row: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """Return each policy's own metrics in a row, by their plain names."""
     policies: dict[str, dict[str, Any]] = {}
     for key, value in row.items():
-        if key.startswith(_POLICY_PREFIX):
+        if is_of_a_policy(key):
             policy, _, metric = key.removeprefix(_POLICY_PREFIX).rpartition("/")
             policies.setdefault(policy, {})[metric] = value
     return {policy: own for policy, own in policies.items() if policy}

@@ -87,11 +87,14 @@ def episode_metrics(episodes: EpisodeStatistics) -> Metrics:
 
 def metrics_row(state: RunState, own_metrics: Metrics, info_sums: list[infos.InfoSums]) -> Metrics:
     """An iteration's metrics: the run's progress, the algorithm's own, and then the user's."""
-    return {
+    of_episodes = episode_metrics(state.episodes)
+    row = {
         "steps": state.steps,
         "iteration": state.iteration,
         "episodes": state.episodes.count,
-        **episode_metrics(state.episodes),
+        "mean_return": of_episodes["mean_return"],
+        "mean_length": of_episodes["mean_length"],
         **own_metrics,
         **{f"info/{key}": mean for key, mean in infos.means(info_sums).items()},
     }
+    return row | of_episodes

@@ -37,7 +37,7 @@ class FinishedEpisodes(NamedTuple):
             self.lengths.astype(np.int64).tolist(),
             [_IS_SUCCESS[each] for each in self.successes.tolist()],
         )
-        if not self.owners:
+        if not len(self.owners):
             return map(Episode, *columns)
         return (
             EpisodeOfAgent(*values, agent=agent, policy=policy)

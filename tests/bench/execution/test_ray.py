@@ -221,6 +221,18 @@ def test_workers_on_a_local_ray_give_the_weights_of_a_local_run(spawn):
     assert bits(PPO.load("run")) == bits(local_agent)
 
 
+def test_workers_on_a_local_ray_give_many_agents_the_bits_of_a_local_run(spawn):
+    from games import Crowd, team_bits  # It imports PettingZoo, which the core tests lack.
+
+    options = ["--workers", 2, "--n-envs", 2, "--steps", 400, "--out", "run", "--ray", "local"]
+    driver = spawn("-m", "paceline", "train", "games:Crowd", *QUICK_FLAGS, *options)
+    local_team = quick(Crowd, n_envs=2)
+    train(local_team, 400)
+    _, errors = driver.communicate(timeout=150)
+    assert driver.returncode == 0, errors
+    assert team_bits(PPO.load("run")) == team_bits(local_team)
+
+
 def test_workers_on_a_local_ray_pause_for_updates_as_a_local_run_does(spawn):
     settings = SMALL | {"n_envs": 2, "learning_starts": 20, "train_freq": 4}
     agent = f"paceline.SAC('Pendulum-v1', ray='local', workers=2, **{settings})"

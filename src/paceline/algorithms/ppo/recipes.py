@@ -39,6 +39,21 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ent_coef": 0.01,
         "clip_reward": True,
     },
+    # Tuned on simple_spread. Its episodes are short, and its rewards dense.
+    "mpe": {
+        **_NORMALIZED,
+        "n_envs": 8,
+        "n_steps": 200,
+        "batch_size": 240,
+        "learning_rate": 1e-3,
+        "lr_schedule": "linear",
+        "gamma": 0.9,
+        "gae_lambda": 0.8,
+        "ent_coef": 0.01,
+        "ent_schedule": "linear",
+        "net_arch": [128, 128],
+        "activation": "relu",
+    },
     # This is what ML-Agents always does. One of its trainer files gives the other settings.
     "ml-agents": {
         "activation": "silu",

@@ -46,14 +46,20 @@ class EnvNameIndex:
         )
 
 
+def _own_name(env: str) -> str:
+    """Turn `ALE/Pong-v5` into `Pong-v5`, and `mpe2.simple_v3:parallel_env` into `simple_v3`."""
+    in_pettingzoo_style = re.search(r"(\w+_v\d+):(parallel_|raw_)?env$", env)
+    return in_pettingzoo_style[1] if in_pettingzoo_style else re.split("[/:]", env)[-1]
+
+
 def _short_name(env: str) -> str:
     """Turn `ALE/Pong-v5` into `Pong`."""
-    return re.sub(r"-v\d+$", "", re.split("[/:]", env)[-1])
+    return re.sub(r"[-_]v\d+$", "", _own_name(env))
 
 
 def _last_part(env: str) -> str:
     """Turn `ALE/Pong-v5` into `pong-v5`."""
-    return re.split("[/:]", env)[-1].casefold()
+    return _own_name(env).casefold()
 
 
 def _unversioned_last_part(env: str) -> str:

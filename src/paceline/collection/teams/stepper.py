@@ -168,6 +168,8 @@ class TeamStepper:
         for agent_id, observation, reward, outcome, info in entries:
             if type(reward) is not float:
                 reward = _reward_of(agent_id, reward)
+            if type(info) is not dict and not isinstance(info, Mapping):
+                raise _malformed(agent_id, f"info is {short_repr(info)}, but must be a dict")
             decides = outcome == RUNNING and observation is not None
             agent = running.agents.get(agent_id)
             if agent is None:

@@ -73,7 +73,10 @@ def team_metrics(
         (name,) = team.groups
         return metrics_row(team, {**by_policy.get(name, {}), **shared}, rollout.sums)
     row = metrics_row(team, shared, rollout.sums)
-    for name in list(team.groups)[:_MAX_POLICIES_LOGGED]:
-        own = episode_metrics(team.states[name].episodes) | by_policy.get(name, {})
+    names = list(team.groups)[:_MAX_POLICIES_LOGGED]
+    # Reports chart only so many metrics, so every policy's returns come before any losses.
+    parts = [(name, episode_metrics(team.states[name].episodes)) for name in names]
+    parts += [(name, by_policy.get(name, {})) for name in names]
+    for name, own in parts:
         row |= {policy_metric(name, metric): value for metric, value in own.items()}
     return row

@@ -12,7 +12,8 @@ const MAIN_METRICS = [
   "eval_mean_return",
   "success_rate",
 ];
-const isAlwaysShown = (name) => MAIN_METRICS.includes(name) || /^info\/|success_rate$/.test(name);
+const isAlwaysShown = (name) =>
+  MAIN_METRICS.includes(name) || /^info\/|success_rate$|^policy\/.*mean_return$/.test(name);
 const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const clockStep = (size) =>
   size <= 10

@@ -1,0 +1,81 @@
+env: games:Signals
+steps: 128
+recipe: default-discrete
+n_envs: 1
+env_kwargs: {}
+max_episode_steps: null
+wrappers: []
+obs_keys: []
+vectorized: false
+frame_skip: 1
+frame_stack: 1
+normalize_obs: true
+clip_obs: 10.0
+normalize_reward: true
+reward_limit: 10.0
+clip_reward: false
+reward_scale: 1.0
+n_steps: 32
+batch_size: 32
+n_epochs: 2
+learning_rate: 0.03
+lr_schedule: constant
+max_grad_norm: 0.5
+target_kl: null
+seed: 1
+gamma: 0.99
+gae_lambda: 0.95
+time_horizon: null
+normalize_advantage: true
+clip_range: 0.2
+clip_schedule: constant
+clip_range_vf: null
+vf_clip_loss: clipped
+ent_coef: 0.0
+ent_schedule: constant
+vf_coef: 0.5
+net_arch:
+- 8
+activation: tanh
+log_std_init: 0.0
+ortho_init: true
+encoder: auto
+features_dim: 256
+lstm_hidden_size: null
+sequence_length: 64
+shared: encoder
+critic_keys: []
+policies: auto
+fixed:
+  speaker: /tmp/runs/old.safetensors
+eval_fixed: {}
+central_critic: true
+sticky_actions: 0.0
+terminal_on_life_loss: true
+noop_max: 30
+fire_on_reset: true
+atari_protocol: sb3
+eval_every: null
+eval_episodes: 10
+eval_env: null
+save_every: null
+log_info: []
+learner: auto
+device: auto
+dtype: float32
+threads: null
+workers: 0
+overlap: false
+step_timeout: null
+versions:
+  paceline: 0.1.0
+  python: 3.11.7
+  numpy: 2.4.6
+  numba: 0.68.1
+  gymnasium: 1.4.0
+hardware:
+  cpu: AMD EPYC
+  cores: 2
+  memory_gb: 25
+  system: Linux x86_64
+format_version: 1

@@ -165,7 +165,7 @@ def run_learning(only, rounds):
         yield _tic_tac_toe(seeds)
     if only in "against SB3":
         yield _against_sb3(seeds)
-    for env, steps, least in ((SPEAKER_LISTENER, "500k", -15), (SPREAD, "4M", -10)):
+    for env, steps, least in ((SPEAKER_LISTENER, "500k", -15), (SPREAD, "3M", -10)):
         for central_critic in (False, True):
             if only in f"{env}, {'central' if central_critic else 'own'} critic":
                 yield _with_recipe(env, steps, least, seeds, central_critic)

@@ -35,7 +35,7 @@ references:
         ("atari5", 5, 10**7),
         ("classic", 3, 500_000),
         ("dmc", 48, 10**6),
-        ("mpe", 3, 2 * 10**6),
+        ("mpe", 3, 3 * 10**6),
         ("mujoco", 5, 10**6),
     ],
 )
@@ -48,7 +48,8 @@ def test_a_shipped_suite_lists_its_runs_and_names_real_environments(cli, name, e
     assert not list(Path().iterdir())
     for job in first_seed_jobs(name):
         EnvSource.of(job.env, job.request().settings()).check()
-    assert all(scores.published is not None for scores in read_suite(name).envs.values())
+    has_published = {scores.published is not None for scores in read_suite(name).envs.values()}
+    assert has_published == {name != "mpe"}
     assert len(shipped_names()) == 7
 
 

@@ -1,5 +1,5 @@
 # Three cooperative tasks of the multi-agent particle environments (MPE), from the package mpe2.
-steps: 2M
+steps: 3M
 seeds: 3
 recipe: mpe
 envs: [

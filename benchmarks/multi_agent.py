@@ -11,7 +11,7 @@ from benchmarks.trainers import outcome
 
 SPREAD = "mpe2.simple_spread_v4:parallel_env"
 SPEAKER_LISTENER = "mpe2.simple_speaker_listener_v4:parallel_env"
-TIC_TAC_TOE = "pettingzoo.classic.tictactoe_v3:env"
+TIC_TAC_TOE = "classic/tictactoe-v3"
 _ROLLOUT = 3 * 2048
 """The decisions in one environment's rollout of simple_spread, at SB3's defaults."""
 _EPISODES = 1000
@@ -117,16 +117,18 @@ def _listed(scores, form="{:.1f}"):
     return f"{form.format(statistics.fmean(scores))} ({', '.join(map(form.format, scores))})"
 
 
-def _tic_tac_toe(seeds):
+def _tic_tac_toe(seeds, ent_coef):
     from paceline import PPO
 
     wins = []
     for seed in seeds:
-        with PPO(TIC_TAC_TOE, seed=seed) as team:
+        with PPO(TIC_TAC_TOE, seed=seed, ent_coef=ent_coef) as team:
             team.learn(progress=False)
             returns = team.evaluate(_EPISODES, fixed={"player_2": "random"}).returns
             wins.append(returns.count(1) / _EPISODES)
-    text = f"  tic-tac-toe, first player's wins against random moves: {_listed(wins, '{:.1%}')}"
+    text = (
+        f"  tic-tac-toe, ent_coef={ent_coef}, wins against random moves: {_listed(wins, '{:.1%}')}"
+    )
     return verdict(text, min(wins) >= 0.9)
 
 
@@ -162,7 +164,8 @@ def run_learning(only, rounds):
     seeds = range(1, rounds + 1)
     print("\nMany agents: the mean over the seeds, and each seed's")
     if only in "tic-tac-toe":
-        yield _tic_tac_toe(seeds)
+        yield _tic_tac_toe(seeds, ent_coef=0)
+        yield _tic_tac_toe(seeds, ent_coef=0.05)
     if only in "against SB3":
         yield _against_sb3(seeds)
     for env, steps, least in ((SPEAKER_LISTENER, "500k", -15), (SPREAD, "3M", -10)):

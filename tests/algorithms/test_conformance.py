@@ -35,7 +35,7 @@ from toys import (
 from vector_envs import dummy_vec_env
 
 from paceline import DQN, PPO, SAC, TD3
-from paceline.training import progress
+from paceline.training.output import progress
 
 CONTINUOUS = [PPO, SAC, TD3]
 

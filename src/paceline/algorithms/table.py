@@ -45,7 +45,7 @@ def agent_type(algorithm: str | None = None) -> "type[Agent]":
 
 def agent_type_for(path: Path, prefer_checkpoint: bool = False) -> "type[Agent]":
     """The class that wrote a policy file or a run folder."""
-    from paceline.training.storage import find_saved, read_saved_config  # It imports NumPy.
+    from paceline.training.storage.files import find_saved, read_saved_config  # It imports NumPy.
 
     file = find_saved(path, prefer_checkpoint=prefer_checkpoint)
     return agent_type(read_saved_config(file, schema_of).schema.algorithm)

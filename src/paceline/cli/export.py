@@ -21,7 +21,7 @@ def export(run: PathText, file: PathText, /, *, agent: str | None = None) -> Non
     from paceline.algorithms.table import load
     from paceline.base.paths import as_path
     from paceline.training.agent import session_of
-    from paceline.training.exporting import export_models
+    from paceline.training.output.exporting import export_models
 
     session = session_of(load(run))
     for path in export_models(session.state, session.source.label, as_path(file, "path"), agent):

@@ -37,7 +37,8 @@ def train(
         ),
     ] = None,
     steps: Annotated[
-        str | None, option("Total environment steps, such as 500k or 2e6. Default: 200k.")
+        str | None,
+        option("Total steps, such as 500k or 2e6. Each agent's decision is one. Default: 200k."),
     ] = None,
     out: Annotated[
         PathText | None, option("The run folder. Default: a new one under runs/.")

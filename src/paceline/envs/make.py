@@ -253,7 +253,8 @@ class EnvSource:
         if signature is not None and "env_index" in signature.parameters:
             kwargs["env_index"] = index
         names.check_arguments(function, kwargs, self.label)
-        made = function(**kwargs)
+        with names.refusing_unknown_keywords(function, kwargs, self.label):
+            made = function(**kwargs)
         if not is_environment(made):
             raise InputError(
                 f"{self.label} returned {short_repr(made)}, which is not an environment."

@@ -52,6 +52,11 @@ def wrap(env: Any, maker: Any, kwargs: dict[str, Any]) -> Any:
     name = getattr(maker, "__name__", type(maker).__name__)
     if isinstance(maker, type) and issubclass(maker, gym.vector.VectorEnv):
         raise InputError(f"{name} wraps a vector, but wrappers are for single environments.")
+    if is_pettingzoo(env) and isinstance(maker, type) and issubclass(maker, gym.Wrapper):
+        raise InputError(
+            f"{name} wraps Gymnasium's environments. For PettingZoo's, use a wrapper from "
+            "pettingzoo.utils or SuperSuit."
+        )
     if problem := explain_arguments(maker, kwargs, env):
         raise InputError(
             f"The wrapper {name} cannot be made with {short_repr(kwargs)}: {problem} Give its "

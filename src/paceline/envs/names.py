@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -56,6 +57,8 @@ def look_up(name: str) -> Callable[..., Any] | EnvSpec:
     ]
     if versions:
         return max(versions, key=lambda spec: spec.version or 0)
+    if "/" in short_name and (maker := _registered_with_pettingzoo(short_name)):
+        return maker
     package = package_that_registers(short_name)
     if package is not None:
         raise InputError(
@@ -66,7 +69,20 @@ def look_up(name: str) -> Callable[..., Any] | EnvSpec:
         did_you_mean(short_name, gym.registry)
         or " For your own, give module:id, module:function or file.py:function."
     )
+    if re.fullmatch(r"\w+(\.\w+)+_v\d+", name):
+        advice = f" Name the module's function too: {name}:parallel_env, or {name}:env."
     raise InputError(f"There is no environment {short_repr(short_name)}.{advice}")
+
+
+def _registered_with_pettingzoo(name: str) -> Callable[..., Any] | None:
+    """Return a function that makes the environment, in the parallel API if it has that."""
+    if importlib.util.find_spec("pettingzoo") is None:
+        return None
+    pettingzoo = importlib.import_module("pettingzoo")
+    for api in ("parallel", "aec"):
+        if name in getattr(pettingzoo, f"{api}_registry", ()):  # Older versions have no registry.
+            return functools.partial(pettingzoo.make, api, name)
+    return None
 
 
 def _guess_name_in_file(file: str) -> str:
@@ -147,6 +163,26 @@ def check_arguments(function: Callable[..., Any], kwargs: Mapping[str, Any], nam
         raise InputError(
             f"{name} cannot be made with env_kwargs={short_repr(dict(kwargs))}: {problem}"
         )
+
+
+@contextlib.contextmanager
+def refusing_unknown_keywords(maker: Any, kwargs: Mapping[str, Any], name: str) -> Iterator[None]:
+    """PettingZoo's functions take any keyword and pass it on, so only calling them shows a typo."""
+    try:
+        yield
+    except TypeError as error:
+        unknown = [key for key in kwargs if f"unexpected keyword argument {key!r}" in str(error)]
+        if not (unknown and is_from_pettingzoo(maker)):
+            raise
+        raise InputError(
+            f"{name} cannot be made with env_kwargs={short_repr(dict(kwargs))}: it has no argument "
+            f"{unknown[0]!r}."
+        ) from None
+
+
+def is_from_pettingzoo(maker: Any) -> bool:
+    module = getattr(getattr(maker, "func", maker), "__module__", "")
+    return str(module).startswith(("pettingzoo.", "mpe2."))
 
 
 def explain_arguments(function: Any, kwargs: Mapping[str, Any], *args: Any) -> str | None:

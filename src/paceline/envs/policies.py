@@ -52,8 +52,7 @@ def with_observed_masks(act: ActFunction, spaces: Spaces, batch_shape: Shape) ->
     def act_legally(observation: Any, masks: list[Any] | None, episode_start: Any) -> Any:
         if masks is None:
             flat: Any = plan.masks_in(plan.observations.flatten(observation, batch_shape).vectors)
-            # A vector's environment that is about to reset may have no legal action.
-            masks = [mask if mask.any() else None for mask in np.atleast_2d(flat)]
+            masks = list(np.atleast_2d(flat))
         return act(observation, masks, episode_start)
 
     return act_legally

@@ -94,8 +94,8 @@ class _SinglePlayer:
         return steps, env_s
 
     def _mask_in(self, observation: dict[Any, Any]) -> Any:
-        mask = observation.get(MASK_KEY)
-        return mask if getattr(mask, "size", None) == self._n_logits else None
+        mask: Any = observation.get(MASK_KEY)
+        return mask if getattr(mask, "size", None) == self._n_logits and np.any(mask) else None
 
     def close(self) -> None:
         self._env.close()

@@ -232,9 +232,7 @@ def _takes_render_mode(maker: Any) -> bool:
     if isinstance(metadata, dict) and _offers_render_mode(metadata):
         return True
     # Gymnasium's MuJoCo classes do render, but set their metadata only in `__init__`.
-    # PettingZoo's `env` and `parallel_env` are functions that pass their arguments on.
-    module = getattr(maker, "__module__", "")
-    return "mujoco" in module or module.startswith(("pettingzoo.", "mpe2."))
+    return "mujoco" in getattr(maker, "__module__", "") or names.is_from_pettingzoo(maker)
 
 
 def _offers_render_mode(metadata: dict[str, Any]) -> bool:

@@ -27,7 +27,7 @@ class Settings:
     max_episode_steps: int | None = setting(None, optional(count()), Group.ENVIRONMENT,
         "A time limit in simulator steps. It replaces a registered environment's own.")
     wrappers: tuple[Wrapper, ...] = setting(None, wrapper_list, Group.ENVIRONMENT,
-        "Gymnasium wrappers for each environment, innermost first. An item is module:name, or "
+        "Wrappers for each environment, innermost first. An item is module:name, or "
         "'module:name: {argument: value}'.")
     obs_keys: list[str] = setting(None, structures.names, Group.ENVIRONMENT,
         "Keep only these keys of a Dict observation, such as image,direction.")

@@ -13,7 +13,6 @@ from paceline.base.text import printable
 from paceline.base.warnings import warn
 from paceline.collection.seeding import Purpose, make_rng
 from paceline.envs.batch import open_batch
-from paceline.envs.make import EnvSource
 from paceline.networks.policy import Policy
 from paceline.runs.folder import RunFolder
 from paceline.runs.status import is_running
@@ -28,12 +27,12 @@ from paceline.training.copying import Cloudpickled, session_from, snapshot_of
 from paceline.training.evaluation import playing
 from paceline.training.evaluation.evaluator import Evaluator
 from paceline.training.evaluation.video import video_batch
-from paceline.training.exporting import export_models
+from paceline.training.output.exporting import export_models
 from paceline.training.output.loggers import LoggerOptions
-from paceline.training.progress import progress_display
+from paceline.training.output.progress import progress_display
 from paceline.training.result import Result, result_of
-from paceline.training.session import Session, stored_name
-from paceline.training.storage import Saved, find_saved, read_saved, write_saved
+from paceline.training.session import Session, loaded_session
+from paceline.training.storage.files import Saved, find_saved, read_saved, write_saved
 from paceline.training.team_state import state_for
 
 PathLike = str | os.PathLike[str]
@@ -91,7 +90,7 @@ class Agent(Cloudpickled):
 
     @property
     def steps(self) -> int:
-        """The environment steps taken in training so far."""
+        """The steps taken in training so far. With many agents, each one's decision is a step."""
         return self._session.state.steps
 
     @property
@@ -350,7 +349,4 @@ def agent_with_session(agent_type: type[_Agent], session: Session) -> _Agent:
 
 
 def agent_from_saved(kind: type[_Agent], saved: Saved, env: Any, given: dict[str, Any]) -> _Agent:
-    algorithm = kind._own_algorithm
-    request = Request(algorithm.schema, env, algorithm.schema.parse(given))
-    request = request.loading(saved.config, stored_name(request), EnvSource(env).is_instance)
-    return agent_with_session(kind, Session(algorithm, request, saved))
+    return agent_with_session(kind, loaded_session(kind._own_algorithm, saved, env, given))

@@ -21,11 +21,11 @@ from paceline.training.callbacks import OnIteration
 from paceline.training.evaluation.periodic import PeriodicTasks, row_that_lacks_its_evaluation
 from paceline.training.interrupts import Interrupts
 from paceline.training.output.loggers import Logger, LoggerOptions
+from paceline.training.output.progress import Progress
 from paceline.training.output.run_writer import RunWriter
-from paceline.training.progress import Progress
 from paceline.training.replay.files import ReplayFiles
 from paceline.training.session import Session, stored_name
-from paceline.training.storage import read_saved
+from paceline.training.storage.files import read_saved
 from paceline.training.team_state import TeamState
 from paceline.training.teams.forming import describe_groups
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -35,7 +35,7 @@ from paceline.training.replay.segments import StoredReplay
 from paceline.training.resolve import ResolvedRequest, open_the_same_envs, resolve
 from paceline.training.starting import continued_state, new_state, require_fit, with_specs_of
 from paceline.training.state import TrainingState
-from paceline.training.storage import Saved
+from paceline.training.storage.files import Saved
 from paceline.training.team_state import RunState, TeamState
 from paceline.training.teams.new_policies import PolicyMaker
 
@@ -50,13 +50,20 @@ def stored_name(request: Request) -> str | None:
 
 class Session:
     def __init__(
-        self, algorithm: Algorithm[Any], request: Request, saved: Saved | None = None
+        self,
+        algorithm: Algorithm[Any],
+        request: Request,
+        saved: Saved | None = None,
+        to_reread: Collection[str] = (),
     ) -> None:
-        """Open the environments, unless the session is only to hold a saved policy."""
+        """Open the environments, unless the session is only to hold a saved policy.
+
+        `to_reread` are the keys of `fixed` that the user gave anew for `saved`.
+        """
         self._define_members(algorithm, request)
         if request.env is not None:
             with self.recorder.running(), self.closing_on_error():
-                self._start_with_envs(saved)
+                self._start_with_envs(saved, to_reread)
                 self.recorder.charge("setup")
         elif saved is not None:
             self._start_without_envs(saved)
@@ -97,7 +104,7 @@ class Session:
         self._replay_files: ReplayFiles | None = None
         self._trainer: Trainer[Any] | None = None
 
-    def _start_with_envs(self, saved: Saved | None) -> None:
+    def _start_with_envs(self, saved: Saved | None, to_reread: Collection[str]) -> None:
         if saved is None:
             self.request.settings().check()
         info = self._open(self.request).info
@@ -106,9 +113,8 @@ class Session:
         if saved is None:
             self.state = new_state(*run)
         else:
-            self.state = continued_state(
-                "The environment does not fit the policy", saved.state, *run
-            )
+            action = "The environment does not fit the policy"
+            self.state = continued_state(action, saved.state, *run, to_reread)
 
     def _start_without_envs(self, saved: Saved) -> None:
         settings = self.request.settings()
@@ -302,3 +308,18 @@ class Session:
         except BaseException:
             self.close()
             raise
+
+
+def loaded_session(
+    algorithm: Algorithm[Any], saved: Saved, env: Any, settings: dict[str, Any]
+) -> Session:
+    """A session for a saved policy, with its settings except for those given."""
+    given = algorithm.schema.parse(settings)
+    if "fixed" in given and env is None:
+        raise InputError(
+            "fixed is for training, so it needs env= too. To evaluate against other opponents, "
+            "use evaluate(fixed=...)."
+        )
+    request = Request(algorithm.schema, env, given)
+    request = request.loading(saved.config, stored_name(request), EnvSource(env).is_instance)
+    return Session(algorithm, request, saved, to_reread=given.get("fixed", ()))

@@ -1,6 +1,7 @@
 """The state with which an agent starts: new policies, or saved ones that fit its environment."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import Any
 
 from paceline.collection.seeding import Purpose, make_rng
@@ -43,7 +44,8 @@ def new_state(algorithm: Algorithm[Any], settings: Settings, seed: int, info: En
     plan = plan_for_new_policy(info.spaces, settings.critic_only_keys, settings.frame_stack)
     spec = algorithm.network_spec(plan, settings)
     rng = make_rng(seed, Purpose.WEIGHTS)
-    return TrainingState(Policy.initial(plan, spec, settings.normalize_obs, rng, settings.clip_obs))
+    policy = Policy.initial(plan, spec, settings.normalize_obs, rng, settings.clip_obs)
+    return TrainingState(policy, is_masked=plan.spaces.has_mask)
 
 
 def continued_state(
@@ -53,17 +55,21 @@ def continued_state(
     settings: Settings,
     seed: int,
     info: EnvInfo,
+    to_reread: Collection[str] = (),
 ) -> RunState:
-    """The state with which to go on training `saved`. `action` begins the error if it cannot."""
+    """The state with which to go on training `saved`. `action` begins the error if it cannot.
+
+    `to_reread` are the keys of `fixed` whose files are read again, in place of the stored copies.
+    """
     saved = with_specs_of(algorithm, settings, saved)
     if not isinstance(saved, TeamState) or info.roster is None:
         require_fit(action, saved, info)
         return saved
     maker = _policy_maker(algorithm, settings, seed)
     require_fit(action, saved, info, maker.grouping)
-    if maker.grouping == saved.grouping and not info.roster.is_complete:
+    if maker.grouping == saved.grouping and not (to_reread or info.roster.is_complete):
         return saved  # Whatever kinds of agent are new will join in as they appear.
-    return form_team(maker, info.roster, saved)
+    return form_team(maker, info.roster, saved, to_reread)
 
 
 def with_specs_of(algorithm: Algorithm[Any], settings: Settings, loaded: RunState) -> RunState:

@@ -25,7 +25,10 @@ class Group(msgspec.Struct, frozen=True, omit_defaults=True):
 
 @dataclass(frozen=True, eq=False)
 class TeamState:
-    """Like a `TrainingState`, it is never changed in place. The mappings are by policy name."""
+    """A team is all of a run's policies, whether their agents work together or compete.
+
+    Like a `TrainingState`, it is never changed in place. The mappings are by policy name.
+    """
 
     grouping: Grouping
     groups: Mapping[str, Group]

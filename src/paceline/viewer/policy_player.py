@@ -22,7 +22,7 @@ from paceline.training.evaluation.playing import episode_step_limit, evaluate, u
 from paceline.training.evaluation.team_playing import evaluate_team
 from paceline.training.evaluation.video import rendering_batch
 from paceline.training.starting import require_fit
-from paceline.training.storage import read_saved
+from paceline.training.storage.files import read_saved
 from paceline.training.team_state import TeamState, state_for
 from paceline.viewer.file_checks import checked_stamp
 from paceline.viewer.frames import compress_image

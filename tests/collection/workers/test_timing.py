@@ -4,7 +4,7 @@ import pytest
 from toys import Slow, quick, train
 
 from paceline import span
-from paceline.training import progress
+from paceline.training.output import progress
 
 pytestmark = pytest.mark.slow
 

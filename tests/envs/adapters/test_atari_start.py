@@ -92,7 +92,7 @@ def without_the_protocol(text):
 
 @pytest.mark.slow
 def test_a_policy_that_names_no_protocol_has_the_old_one(monkeypatch):
-    from paceline.training import storage
+    from paceline.training.storage import files as storage
 
     agent = PPO("ALE/Pong-v5", **TINY)
     agent.save("named.safetensors")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from games import Scripted, Signals, Turns
 from gymnasium import spaces
+from pettingzoo.utils import OrderEnforcingWrapper
 from toys import quick, state_of, train
 
 import paceline
@@ -119,6 +120,49 @@ def test_an_agent_with_nothing_to_observe_is_refused(space, message):
 def test_a_central_critic_needs_a_state():
     with pytest.raises(InputError, match=r"central_critic needs the environment's state\(\)"):
         quick(Turns, central_critic=True)
+    env = Turns()
+    env.state = {"of": "its own"}
+    with pytest.raises(InputError, match=r"central_critic needs the environment's state\(\)"):
+        quick(OrderEnforcingWrapper(env), central_critic=True)
+
+
+def test_masks_that_never_allow_anything_are_an_error_and_no_hang():
+    class Blocked(Turns):
+        def reset(self, seed=None, options=None):
+            super().reset()
+            self.infos = {agent: {"action_mask": [0, 0]} for agent in self.agents}
+
+    with pytest.raises(InputError, match="no agent has had a legal action for 10,000 steps"):
+        train(quick(Blocked, n_steps=4096), 8)
+
+
+def test_an_episode_that_is_over_at_its_reset_counts():
+    class Dealt(Turns):
+        resets = 0
+
+        def reset(self, seed=None, options=None):
+            super().reset()
+            self.resets += 1
+            if self.resets % 3:
+                self.terminations = dict.fromkeys(self.agents, True)
+                self._cumulative_rewards = dict.fromkeys(self.agents, 7)
+
+    team = quick(Dealt)
+    assert train(team, 5)[0]["episodes"] == 10
+    assert team.evaluate(4).returns == (7, 7, 82.5, 7)
+
+
+@pytest.mark.extras
+@pytest.mark.slow
+def test_pettingzoos_own_names_work_and_typos_are_explained():
+    team = quick("classic/rps-v2", env_kwargs={"max_cycles": 3})
+    assert train(team, 64)[0]["mean_length"] == 3
+    with pytest.raises(InputError, match="it has no argument 'NN'"):
+        quick("mpe2.simple_spread_v4:parallel_env", env_kwargs={"NN": 3})
+    with pytest.raises(InputError, match=r"mpe2\.simple_spread_v4:parallel_env, or"):
+        quick("mpe2.simple_spread_v4")
+    with pytest.raises(InputError, match="FlattenObservation wraps Gymnasium's environments"):
+        quick(Turns, wrappers="gymnasium.wrappers:FlattenObservation")
 
 
 def test_an_ended_agent_that_keeps_its_turn_is_an_error_and_no_hang():

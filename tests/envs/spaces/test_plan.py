@@ -76,6 +76,14 @@ def test_a_mask_in_the_observation_is_used_in_training_and_by_predict(space):
     assert agent.evaluate(5).mean_length == 3
 
 
+@pytest.mark.parametrize("action", [spaces.Discrete(4), spaces.MultiDiscrete([2, 2])])
+def test_a_mask_in_the_observation_that_allows_nothing_lets_any_action_pass(action):
+    space = spaces.Dict({"action_mask": spaces.Box(0, 0, (4,), np.int8)})
+    agent = quick(Sampled(space, action))
+    assert train(agent, 32)[0]["entropy"] == pytest.approx(np.log(4), abs=0.01)
+    assert agent.predict(space.sample())[0] in action
+
+
 def test_random_play_keeps_to_it():
     assert rollout(MaskInObservation, steps=60, seed=0).dones.sum() == 20
     assert rollout(SyncVectorEnv([MaskInObservation] * 2), steps=60, seed=0).dones.sum() == 30
@@ -95,7 +103,7 @@ def test_vectors_and_dqn_take_it_too(algorithm, mode, is_time_limit):
         return MaskInObservation(is_time_limit=is_time_limit)
 
     env = make if mode is None else SyncVectorEnv([make] * 2, autoreset_mode=mode)
-    options = {"n_steps": 32} if algorithm is PPO else {"learning_starts": 20}
+    options = {"n_steps": 64} if algorithm is PPO else {"learning_starts": 20}
     assert train(algorithm(env, net_arch=[8], **options), 128)[-1]["mean_length"] == 3
 
 
@@ -178,6 +186,8 @@ def test_an_export_needs_no_critic_keys_and_reads_the_mask_from_the_observation(
     assert [each.name for each in model.get_inputs()] == ["observation.action_mask"]
     (actions,) = model.run(None, {"observation.action_mask": np.eye(4, dtype=np.float32)})
     assert actions.tolist() == [0, 1, 2, 3]
+    (actions,) = model.run(None, {"observation.action_mask": np.zeros((1, 4), np.float32)})
+    assert actions[0] == agent.predict(observation_with([0] * 4))[0]
 
 
 @pytest.mark.parametrize(

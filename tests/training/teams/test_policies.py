@@ -67,10 +67,10 @@ def test_groups_are_formed_printed_and_stored(policies, wide, groups, capfd):
         ({"policies": {"x": ["red_1"], "y": ["red_1"]}}, "gives 'red_1' only one policy"),
         ({"policies": "seperate"}, "Did you mean 'separate'"),
         ({"policies": 3}, "auto, shared, separate, or a mapping"),
-        ({"fixed": "green=random"}, "fixed names 'green', but the agents are"),
+        ({"fixed": "green=random"}, "'green' is to be held fixed, but the agents are"),
         ({"fixed": "blue"}, "each with random or the path"),
         ({"fixed": "blue=random,red=random"}, "none would learn"),
-        ({"fixed": "blue=nowhere"}, "fixed has 'blue' play a saved policy: .*nowhere"),
+        ({"fixed": "blue=nowhere"}, "'blue' is to be held fixed cannot be loaded: .*nowhere"),
         ({"critic_keys": "goal"}, "The policy 'red': critic_keys picks from a Dict"),
     ],
 )
@@ -170,6 +170,40 @@ def test_an_opponent_is_the_policy_that_played_that_agent():
     assert team_bits(team)["red_1"] == team_bits(old)["red_1"]
     with pytest.raises(InputError, match="several policies that could play red_0, red_1"):
         quick(Colours(), fixed="red=old.safetensors")
+
+
+def test_the_sides_can_take_turns_at_learning_from_one_file():
+    first = quick(Signals)
+    train(first, 64)
+    first.save("latest.safetensors")
+    second = PPO.load("latest.safetensors", Signals, fixed="speaker=latest.safetensors")
+    train(second, 64)
+    second.save("latest.safetensors")
+    third = PPO.load("latest.safetensors", Signals, fixed="listener=latest.safetensors")
+    assert team_bits(third) == team_bits(second)
+    train(third, 64)
+    assert team_bits(third)["listener"] == team_bits(second)["listener"]
+    assert team_bits(third)["speaker"] != team_bits(first)["speaker"]
+
+
+def test_an_opponent_that_is_named_again_is_read_again():
+    quick(Signals, seed=5, net_arch=[4]).save("opponent.safetensors")
+    fixed = {"speaker": "opponent.safetensors"}
+    quick(Signals, fixed=fixed).save("team.safetensors")
+    newer = quick(Signals, ent_coef=0.05, **LEARNS_SIGNALS)
+    train(newer, 16_000)
+    newer.save("opponent.safetensors")
+    assert (
+        team_bits(PPO.load("team.safetensors", Signals))["speaker"] != team_bits(newer)["speaker"]
+    )
+    loaded = PPO.load("team.safetensors", Signals, fixed=fixed)
+    assert team_bits(loaded)["speaker"] == team_bits(newer)["speaker"]
+    both = dict.fromkeys(["speaker", "listener"], "opponent.safetensors")
+    assert PPO.load("team.safetensors").evaluate(20, fixed=both).mean_return == 1
+    with pytest.warns(UserWarning, match="speaker_0 was held at a policy with another network"):
+        PPO.load("team.safetensors", Signals, fixed=None)
+    with pytest.raises(InputError, match=r"fixed is for training.*evaluate\(fixed="):
+        PPO.load("team.safetensors", fixed=fixed)
 
 
 def test_a_loaded_team_can_train_against_another_opponent():

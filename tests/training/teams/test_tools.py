@@ -147,9 +147,8 @@ def test_the_suite_runs_and_gains_a_seed():
 
 @pytest.mark.extras
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*deprecated")
 def test_self_play_learns_tic_tac_toe_with_its_masks():
-    team = PPO("pettingzoo.classic.tictactoe_v3:env", seed=1, learning_rate=1e-3)
+    team = PPO("classic/tictactoe-v3", seed=1, learning_rate=1e-3)
     train(team, 30_000)
     assert team.evaluate(100, fixed={"player_2": "random"}).mean_return > 0.6
 

@@ -25,7 +25,7 @@ class _Trajectories:
         """Which steps are the last that their trajectories have in this rollout."""
 
     def column(self, samples: NDArray[Any]) -> NDArray[Any]:
-        return samples.take(self._order)[:, None]
+        return np.expand_dims(samples[self._order], 1)
 
     def samples(self, column: NDArray[Any]) -> NDArray[Any]:
         return column[self._places, 0]

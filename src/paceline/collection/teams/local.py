@@ -74,7 +74,7 @@ class LocalTeamCollector:
                 table.drop_samples()
         tables = stepper.tables
         newcomers = {key: tables[key].spaces for key in tables if key not in team.policies}
-        return TeamRollout(decisions, experiences, stepper.episodes, newcomers, sums)
+        return TeamRollout(decisions, experiences, stepper.take_episodes(), newcomers, sums)
 
     def _bind(self, stack: contextlib.ExitStack, table: Table) -> Act:
         from paceline.collection.teams import actors  # It imports Numba.

@@ -71,6 +71,8 @@ class AgentEpisode(NamedTuple):
     row: int
     """The step of the rollout in which it ended."""
     env: int
+    number: int
+    """The number of episodes that the environment had played before."""
     agent: str
     group: GroupKey
     total_reward: float

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline.base.errors import NonFiniteError, short_repr
+from paceline.collection.teams.entries import malformed, of_agent, reward_of, store_mask
 from paceline.collection.teams.protocols import (
     CONTINUES,
     MEETS_TIME_LIMIT,
@@ -22,7 +23,7 @@ from paceline.envs.agents.batch import AgentBatch
 from paceline.envs.agents.grouping import GroupKey
 from paceline.envs.agents.interface import AgentEnv, AgentId, Entry
 from paceline.envs.errors import CONVERSION_ERRORS, MalformedResultError
-from paceline.envs.results import add_location_to_errors, as_reward
+from paceline.envs.results import add_location_to_errors
 from paceline.envs.spaces.plan import MASK_KEY
 from paceline.envs.spaces.writers import explain_mismatch
 from paceline.envs.stepping.infos import InfoSums, read_success
@@ -32,6 +33,8 @@ from paceline.timing.recording.laps import charge_readings
 from paceline.timing.recording.recorder import Recorder
 
 _PHASES_OF_A_STEP: list[Phase] = ["env_step", "env_reset", "other"]
+_MAX_IDLE = 10_000
+"""How many steps or resets in a row may pass without a decision."""
 
 
 class _Running:
@@ -45,6 +48,7 @@ class _Running:
         self.agents: dict[AgentId, LiveAgent] = {}
         self.acting: list[LiveAgent] = []
         """The agents whose actions the next step needs."""
+        self.n_episodes = 0
         self.next_trajectory = index << ENV_SHIFT
         self.state: Any = None
         """The environment's state since its last step, once an agent has needed it."""
@@ -59,20 +63,21 @@ class TeamStepper:
     def __init__(self, batch: AgentBatch, team: Team, seeds: Sequence[int]) -> None:
         self.team = team
         self.tables: dict[GroupKey, Table] = {}
-        self.episodes: list[AgentEpisode] = []
-        """The agents' episodes that ended in the latest run."""
-        self.n_resets = 0
+        self.n_episodes = 0
+        """The number of the environments' episodes that have ended."""
+        self._finished: list[AgentEpisode] = []
         self._batch = batch
         self._envs = [_Running(env, i, batch.indices[i]) for i, env in enumerate(batch.envs)]
         self._waiting: list[Table] = []
         """The tables that have waiting agents."""
         self._steps = 0
         self._row = 0
+        self._idle_rows = 0
         self._current = self._envs[0]
         with add_location_to_errors(self._location):
             for running, seed in zip(self._envs, seeds, strict=True):
                 self._current = running
-                self._take(running, running.env.reset(seed))
+                self._reset(running, seed)
 
     @property
     def n_waiting(self) -> int:
@@ -95,7 +100,6 @@ class TeamStepper:
             sums: Each environment's sums, to which every agent's `info` is added.
             stops_at_reset: End the run after a step in which an environment was reset.
         """
-        self.episodes = []
         for table in self.tables.values():
             table.act = None
         # The clock is read when each of these phases ends. One that did not take place keeps a 0.
@@ -105,7 +109,7 @@ class TeamStepper:
         clock = recorder.clock
         decisions: list[int] = []
         reading = n_decisions = 0
-        resets_before = self.n_resets
+        episodes_before = self.n_episodes
         next_progress_at = on_progress(0)
         with contextlib.ExitStack() as stack:
             stack.callback(charge_readings, recorder, readings, phases)
@@ -126,18 +130,25 @@ class TeamStepper:
                             sums[running.position].add(entry[4])
                     now = flat_readings[reading] = clock()
                     if running.env.is_over:
-                        self._reset(running, entries)
+                        self._end_all(running, entries)
+                        self._reset(running, None)
                         now = flat_readings[reading + 1] = clock()
                     if now >= next_progress_at:
                         next_progress_at = on_progress(n_decisions)
                         flat_readings[reading + 2] = clock()
                     reading += 3
-                if stops_at_reset and self.n_resets > resets_before:
+                if stops_at_reset and self.n_episodes > episodes_before:
                     break
             for table in self._waiting:  # Samples will bootstrap from these observations.
                 for agent in table.waiting:
                     self._require_finite(agent, agent.slot)
         return np.array(decisions, np.int64)
+
+    def take_episodes(self) -> list[AgentEpisode]:
+        """Return the agents' episodes that have ended since the last call."""
+        finished = self._finished
+        self._finished = []
+        return finished
 
     def _location(self) -> str:
         return self._batch.location(self._current.position, self._steps)
@@ -159,6 +170,12 @@ class TeamStepper:
             count += len(table.waiting)
             table.waiting.clear()
         self._waiting.clear()
+        self._idle_rows = 0 if count else self._idle_rows + 1
+        if self._idle_rows > _MAX_IDLE:
+            raise MalformedResultError(
+                f"no agent has had a legal action for {_MAX_IDLE:,} steps. An action mask needs a "
+                "1 for each legal option"
+            )
         return count
 
     def _take(self, running: _Running, entries: list[Entry]) -> None:
@@ -167,9 +184,9 @@ class TeamStepper:
         running.state = None
         for agent_id, observation, reward, outcome, info in entries:
             if type(reward) is not float:
-                reward = _reward_of(agent_id, reward)
+                reward = reward_of(agent_id, reward)
             if type(info) is not dict and not isinstance(info, Mapping):
-                raise _malformed(agent_id, f"info is {short_repr(info)}, but must be a dict")
+                raise malformed(agent_id, f"info is {short_repr(info)}, but must be a dict")
             decides = outcome == RUNNING and observation is not None
             agent = running.agents.get(agent_id)
             if agent is None:
@@ -215,7 +232,7 @@ class TeamStepper:
         slot = self._store(running, agent, observation)
         running.acting.append(agent)
         is_masked = table.plan.mask_columns is not None or MASK_KEY in info
-        if is_masked and not _store_mask(agent, slot, info):
+        if is_masked and not store_mask(agent, slot, info):
             # It is not this agent's turn. The environment still expects an action, and ignores it.
             table.drop_last_slot()
             table.env_action[:] = 0
@@ -239,7 +256,7 @@ class TeamStepper:
             table.write(slot, observation)
         except CONVERSION_ERRORS as error:
             problem = explain_mismatch(table.plan.spaces.observation, observation, "observation")
-            raise _malformed(agent.id, problem or error) from None
+            raise malformed(agent.id, problem or error) from None
         if table.reads_state:
             if running.state is None:
                 running.state = running.env.state()
@@ -268,19 +285,28 @@ class TeamStepper:
             table.add_sample(agent, slot, MEETS_TIME_LIMIT)
         del running.agents[agent.id], table.agents[agent.trajectory]
         result = (agent.total_reward, agent.length, read_success(info))
-        self.episodes.append(
-            AgentEpisode(self._row, running.index, str(agent.id), table.key, *result)
-        )
+        place = (self._row, running.index, running.n_episodes)
+        self._finished.append(AgentEpisode(*place, str(agent.id), table.key, *result))
 
-    def _reset(self, running: _Running, last_entries: list[Entry]) -> None:
+    def _end_all(self, running: _Running, last_entries: list[Entry]) -> None:
         """Agents that were sitting out end as the episode did: by a time limit, or for good."""
         if running.agents:
             is_truncated = any(entry[3] == TRUNCATED for entry in last_entries)
             outcome = TRUNCATED if is_truncated else TERMINATED
             for agent in list(running.agents.values()):
                 self._end_episode(running, agent, None, outcome, None)
-        self.n_resets += 1
-        self._take(running, running.env.reset(None))
+        running.n_episodes += 1
+        self.n_episodes += 1
+
+    def _reset(self, running: _Running, seed: int | None) -> None:
+        """An episode may be over at once, as after the deal in some card games."""
+        for attempt in range(_MAX_IDLE):
+            entries = running.env.reset(None if attempt else seed)
+            self._take(running, entries)
+            if not running.env.is_over:
+                return
+            self._end_all(running, entries)
+        raise MalformedResultError(f"every agent had already ended after {_MAX_IDLE:,} resets")
 
     def _require_finite(self, agent: LiveAgent, slot: int) -> None:
         vector = agent.table.observed.vectors[slot]
@@ -290,42 +316,4 @@ class TeamStepper:
 
     def _non_finite(self, agent: LiveAgent, problem: str) -> NonFiniteError:
         location = self._batch.location(agent.env, self._steps)
-        return NonFiniteError(f"{location}: {_of_agent(agent.id, problem)}.")
-
-
-def _store_mask(agent: LiveAgent, slot: int, info: Mapping[str, Any]) -> bool:
-    """Store the mask from the info or the observation. Return False if it allows nothing."""
-    table = agent.table
-    plan = table.plan
-    given = info.get(MASK_KEY)
-    mask = table.masks[slot]
-    if given is not None and plan.actions.heads:
-        try:
-            mask[:] = agent.read_mask(given)
-        except MalformedResultError as error:
-            raise _malformed(agent.id, error) from None
-    elif plan.mask_columns is not None:
-        mask[:] = table.observed.vectors[slot].take(plan.mask_columns)
-    else:
-        return True
-    if not np.count_nonzero(mask):
-        return False
-    if len(plan.actions.heads) > 1 and (problem := plan.actions.explain_no_legal_action(mask)):
-        raise _malformed(agent.id, problem)
-    return True
-
-
-def _reward_of(agent_id: AgentId, reward: Any) -> float:
-    try:
-        return float(reward) if isinstance(reward, int | float) else as_reward(reward)
-    except CONVERSION_ERRORS:
-        problem = f"the reward is {short_repr(reward)}, but one value was expected"
-        raise _malformed(agent_id, problem) from None
-
-
-def _of_agent(agent_id: AgentId, problem: object) -> str:
-    return f"for the agent {short_repr(str(agent_id))}, {problem}"
-
-
-def _malformed(agent_id: AgentId, problem: object) -> MalformedResultError:
-    return MalformedResultError(_of_agent(agent_id, problem))
+        return NonFiniteError(f"{location}: {of_agent(agent.id, problem)}.")

@@ -43,6 +43,11 @@ def adapt(env: Any) -> AnyEnv:
             f"{short_repr(env)} is not an environment: it has no step and reset. Pass a Gymnasium "
             "id, an environment, or a function that returns one."
         )
+    if _is_supersuit_vector(env):
+        raise InputError(
+            "This is a vector of SuperSuit's, in which each agent poses as an environment. Give "
+            "PPO the PettingZoo environment itself, or a function that makes it and n_envs."
+        )
     if isinstance(env, VectorEnv):
         return env
     if is_pettingzoo(env):
@@ -68,6 +73,13 @@ def adapt(env: Any) -> AnyEnv:
             "Pass a function that makes one environment, and n_envs."
         )
     return OldGym(env)
+
+
+def _is_supersuit_vector(env: Any) -> bool:
+    if type(env).__module__.startswith("supersuit.vector."):
+        return True
+    inner = getattr(env, "__dict__", {}).get("venv")  # SB3's wrappers hold their vector there.
+    return inner is not None and _is_supersuit_vector(inner)
 
 
 def innermost(env: Any) -> object:

@@ -52,8 +52,11 @@ class _PettingZoo(AgentEnv):
             raise InputError(f"The agent {short_repr(str(agent))}: {error}") from None
 
     def state(self) -> Any:
+        # An environment may keep data of its own under this name, beneath a wrapper's method.
+        outer = getattr(self.env, "state", None)
+        has_method = callable(getattr(self.unwrapped, "state", outer))
         try:
-            state = self.env.state() if hasattr(self.env, "state") else None
+            state = self.env.state() if has_method else None
         except NotImplementedError:
             state = None
         if state is None:

@@ -50,10 +50,16 @@ class SpacePlan:
         return self.observations.size - self.actor_observations.size
 
     def masks_in(self, vectors: NDArray[np.float32]) -> NDArray[np.bool_] | None:
-        """Return the masks that [..., size] vectors hold, or None if they hold none."""
+        """Return the masks that [..., size] vectors hold, or None if they hold none.
+
+        Where one allows no option, the environment has no use for that action, and any will do.
+        """
         if self.mask_columns is None:
             return None
-        return vectors.take(self.mask_columns, axis=-1).astype(bool)
+        masks = vectors.take(self.mask_columns, axis=-1).astype(bool)
+        for columns in self.actions.head_columns:
+            masks[..., columns] |= ~masks[..., columns].any(axis=-1, keepdims=True)
+        return masks
 
     def state_writer(self, vectors: NDArray[np.float32]) -> Writer:
         """Make a function `write(index, state)` that fills the end of one of [n, size] vectors."""

@@ -168,10 +168,13 @@ class SingleBatch:
         columns = self._plan.mask_columns
         if columns is None:
             return write
+        has_one_head = len(self._plan.actions.heads) == 1
 
         def write_with_mask(cell: int, observation: Any) -> None:
             write(cell, observation)
-            masks[cell] = observed.vectors[cell].take(columns)
+            flags = observed.vectors[cell].take(columns)
+            is_usable = has_one_head and np.count_nonzero(flags)  # This saves a slower call.
+            masks[cell] = flags if is_usable else self._plan.masks_in(observed.vectors[cell])
 
         return write_with_mask
 

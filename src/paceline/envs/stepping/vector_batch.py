@@ -143,8 +143,7 @@ class VectorBatch:
     def _store_masks(self, into: Transitions, row: int) -> None:
         observed_masks = self._plan.masks_in(into.observations[row])
         if observed_masks is not None:
-            # An environment that is about to reset ignores its action, so any will do.
-            into.masks[row] = observed_masks | self._stepper.resetting[:, None]
+            into.masks[row] = observed_masks
         if self._plan.actions.heads:
             for i, mask in enumerate(self._stepper.masks or ()):
                 if mask is not None:

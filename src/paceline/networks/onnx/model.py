@@ -7,6 +7,7 @@ import numpy as np
 from paceline.envs.spaces.actions import ActionPlan
 from paceline.envs.spaces.layout import KeyPath, Leaf, image_axes, leaves
 from paceline.envs.spaces.observations import Part
+from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks import backends
 from paceline.networks.onnx.graph import Graph
 from paceline.networks.onnx.network import Layers
@@ -34,7 +35,7 @@ def onnx_model(policy: Policy, is_masked: bool, metadata: Mapping[str, str]) -> 
         outputs = _squash_to_bounds(graph, outputs, policy.plan.actions)
     mask = None
     if vector is not None and policy.plan.mask_columns is not None:
-        mask = graph.cast(graph.op("Gather", vector, policy.plan.mask_columns, axis=1), np.bool_)
+        mask = _mask_in(graph, vector, policy.plan)
     elif is_masked:
         mask = graph.input("action_mask", np.bool_, [policy.plan.actions.n_logits])
     _add_actions(graph, outputs, policy.plan.actions, mask)
@@ -110,6 +111,17 @@ def _normalize(graph: Graph, vector: str, policy: Policy) -> str:
     size = policy.plan.actor_observations.size
     scaled = graph.op("Mul", graph.op("Sub", vector, shift[:size]), scale[:size])
     return graph.op("Clip", scaled, -limit, limit)
+
+
+def _mask_in(graph: Graph, vector: str, plan: SpacePlan) -> str:
+    """Do as `SpacePlan.masks_in` does."""
+    flags = graph.op("Abs", graph.op("Gather", vector, plan.mask_columns, axis=1))
+    masks = []
+    for head in plan.actions.head_columns:
+        of_head = graph.columns(flags, head.start, head.stop - head.start)
+        allows_none = graph.op("Equal", graph.op("ReduceMax", of_head, [1]), 0.0)
+        masks.append(graph.op("Or", graph.cast(of_head, np.bool_), allows_none))
+    return graph.concatenate(masks)
 
 
 def _squash_to_bounds(graph: Graph, outputs: str, plan: ActionPlan) -> str:

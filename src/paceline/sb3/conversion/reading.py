@@ -28,7 +28,7 @@ from paceline.settings.config import Config
 from paceline.settings.recipes import PLAIN_RECIPE
 from paceline.training.agent import Agent, agent_from_saved, algorithm_of
 from paceline.training.state import TrainingState
-from paceline.training.storage import Saved
+from paceline.training.storage.files import Saved
 
 _UNKNOWN_ENV = references.not_repeatable("an SB3 model does not name its environment")
 _PLAIN_WRAPPERS = ("Monitor",)

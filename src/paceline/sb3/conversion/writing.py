@@ -47,7 +47,10 @@ def to_sb3(agent: Any, env: Any = None) -> Any:
     session = session_of(agent)
     state, settings, schema = session.state, session.settings, session.algorithm.schema
     if isinstance(state, TeamState):
-        raise _refusal("its many agents")
+        raise InputError(
+            "SB3 has no model for a multi-agent run. To use its policies without paceline, export "
+            "them to ONNX."
+        )
     policy = state.policy
     reason = _what_cannot_cross(policy, state.is_masked, schema.class_name)
     if reason is not None:

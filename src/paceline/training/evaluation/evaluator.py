@@ -45,7 +45,7 @@ class Evaluator:
         if isinstance(state, TeamState) and fixed and info.roster is not None:
             grouping = Grouping(state.grouping.policies, {**state.grouping.fixed, **fixed})
             require_fit(action, state, info, grouping)
-            self._held = held_fixed(algorithm, state, grouping, info.roster)
+            self._held = held_fixed(algorithm, state, grouping, info.roster, fixed)
         else:
             require_fit(action, state, info)
 

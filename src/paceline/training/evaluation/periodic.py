@@ -22,7 +22,7 @@ from paceline.training.evaluation.evaluator import Evaluator
 from paceline.training.evaluation.team_playing import TeamEvaluation
 from paceline.training.output.run_writer import RunWriter
 from paceline.training.session import Session
-from paceline.training.storage import Saved, read_saved
+from paceline.training.storage.files import Saved, read_saved
 
 
 class PeriodicTasks:
@@ -36,6 +36,8 @@ class PeriodicTasks:
         self._eval_fixed: dict[str, str] = getattr(self._settings, "eval_fixed", {})
         if self._settings.save_every and folder is None:
             warn("save_every does nothing without out=, a run folder.")
+        if self._eval_fixed and not self._settings.eval_every:
+            warn("eval_fixed does nothing without eval_every.")
         if self._settings.eval_every:
             # This refuses a wrong eval_env before training begins.
             self._evaluator = Evaluator(

@@ -72,22 +72,25 @@ def evaluate_team(
             policy = table.policy
         return functools.partial(_act, table, policy, rng, stochastic)
 
-    played: list[list[AgentEpisode]] = []
-    while len(played) < episodes:
-        played.append([])
-        steps = 0
-        while stepper.n_resets < len(played):
-            if current_team() is not state:
-                state = current_team()
-                stepper.team = _team_of(state)
-            steps += len(
-                stepper.run(_ROWS_AT_A_TIME, bind, Recorder(), on_progress, stops_at_reset=True)
-            )
-            played[-1] += stepper.episodes
-            for table in stepper.tables.values():
-                table.drop_samples()
-        if steps >= step_limit and not has_own_limit:
-            warn_of_cut_off(step_limit)
+    steps = 0
+    while stepper.n_episodes < episodes:
+        if current_team() is not state:
+            state = current_team()
+            stepper.team = _team_of(state)
+        episodes_before = stepper.n_episodes
+        steps += len(
+            stepper.run(_ROWS_AT_A_TIME, bind, Recorder(), on_progress, stops_at_reset=True)
+        )
+        for table in stepper.tables.values():
+            table.drop_samples()
+        if stepper.n_episodes > episodes_before:
+            if steps >= step_limit and not has_own_limit:
+                warn_of_cut_off(step_limit)
+            steps = 0
+    played: list[list[AgentEpisode]] = [[] for _ in range(episodes)]
+    for finished in stepper.take_episodes():
+        if finished.number < episodes:
+            played[finished.number].append(finished)
     return _summary(played, state)
 
 

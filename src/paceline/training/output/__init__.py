@@ -1,1 +1,1 @@
-"""Where a run's results go: its folder, TensorBoard and W&B."""
+"""Where a run's results go: the terminal, its folder, TensorBoard, W&B and ONNX files."""

@@ -20,7 +20,7 @@ from paceline.runs.provenance import provenance
 from paceline.settings.config import run_config_text
 from paceline.training.replay.files import ReplayFiles
 from paceline.training.state import FinishedEpisodes
-from paceline.training.storage import Saved, write_saved
+from paceline.training.storage.files import Saved, write_saved
 
 CHECKPOINT_EVERY_S = 10.0
 # A save writes at most one whole replay buffer, so saving less often makes a fast run write less.

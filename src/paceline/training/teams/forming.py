@@ -14,16 +14,18 @@ from paceline.envs.agents.grouping import Grouping, GroupKey, stem_of
 from paceline.envs.spaces.comparing import differences, fingerprint
 from paceline.envs.spaces.layout import Spaces
 from paceline.envs.stepping.transitions import Roster
+from paceline.networks.policy import Policy
 from paceline.settings.fields import to_plain
 from paceline.settings.multi_agent import RANDOM
 from paceline.training.algorithm import Algorithm
 from paceline.training.state import TrainingState
-from paceline.training.storage import find_saved, read_saved
+from paceline.training.storage.files import find_saved, read_saved
 from paceline.training.team_state import Group, TeamState
 from paceline.training.teams.new_policies import PolicyMaker, network_settings, random_policy
 
 MAX_POLICIES = 1000
 _MAX_NAMES_SHOWN = 6
+_NAMED_BY = {"policies": "policies names {}", "fixed": "{} is to be held fixed"}
 
 
 def sort_into_groups(grouping: Grouping, roster: Roster) -> dict[GroupKey, list[str]]:
@@ -50,7 +52,7 @@ def _require_known_names(grouping: Grouping, roster: Roster) -> None:
     unknown += [("fixed", name) for name in grouping.fixed if name not in known | labels]
     for setting, name in unknown:
         problem = (
-            f"{setting} names {short_repr(name)}, but the agents are {_listed(agents)}."
+            f"{_NAMED_BY[setting].format(short_repr(name))}, but the agents are {_listed(agents)}."
             + did_you_mean(name, known | labels)
         )
         needs_it_now = setting == "fixed" and grouping.fixed[name] != RANDOM
@@ -74,16 +76,28 @@ def _require_few_enough(n_policies: int) -> None:
         )
 
 
-def form_team(maker: PolicyMaker, roster: Roster, earlier: TeamState | None = None) -> TeamState:
-    """Give each group of the roster a policy. Those of `earlier` stay where they still apply."""
-    return _form(maker.algorithm, maker.grouping, roster, earlier, maker)
+def form_team(
+    maker: PolicyMaker,
+    roster: Roster,
+    earlier: TeamState | None = None,
+    to_reread: Collection[str] = (),
+) -> TeamState:
+    """Give each group of the roster a policy.
+
+    Those of `earlier` stay where they still apply, except for the keys of `fixed` in `to_reread`.
+    """
+    return _form(maker.algorithm, maker.grouping, roster, earlier, to_reread, maker)
 
 
 def held_fixed(
-    algorithm: Algorithm[Any], team: TeamState, grouping: Grouping, roster: Roster
+    algorithm: Algorithm[Any],
+    team: TeamState,
+    grouping: Grouping,
+    roster: Roster,
+    to_reread: Collection[str],
 ) -> TeamState:
     """Regroup a team for an evaluation, in which `grouping` holds more of its agents fixed."""
-    return _form(algorithm, grouping, roster, team, maker=None)
+    return _form(algorithm, grouping, roster, team, to_reread, maker=None)
 
 
 def _form(
@@ -91,11 +105,13 @@ def _form(
     grouping: Grouping,
     roster: Roster,
     earlier: TeamState | None,
+    to_reread: Collection[str],
     maker: PolicyMaker | None,
 ) -> TeamState:
     """Without a `maker`, a group that would need a new network is left out."""
     agents_by_key = sort_into_groups(grouping, roster)
-    team = TeamState(grouping, {}, {}) if earlier is None else _without_replaced(earlier, grouping)
+    earlier = earlier or TeamState(grouping, {}, {})
+    team = _without_replaced(earlier, grouping, to_reread)
     groups, states = dict(team.groups), dict(team.states)
     names = team.names_by_key()
     n_groups_of_label = Counter(key.label for key in agents_by_key)
@@ -112,7 +128,8 @@ def _form(
         elif source is not None:
             state, network = _saved_policy(algorithm, source, key.label, agents, spaces)
         elif maker is not None:
-            state = TrainingState(maker.make(key, spaces, key.number if states else 0))
+            new = maker.make(key, spaces, key.number if states else 0)
+            state = _released(earlier, agents[0], new) or TrainingState(new)
         else:
             continue
         is_label_enough = n_groups_of_label[key.label] == 1 or not roster.is_complete
@@ -122,7 +139,9 @@ def _form(
     return replace(team, groups=groups, states=states)
 
 
-def _without_replaced(earlier: TeamState, grouping: Grouping) -> TeamState:
+def _without_replaced(
+    earlier: TeamState, grouping: Grouping, to_reread: Collection[str]
+) -> TeamState:
     """Drop the policies for which `fixed` has changed, and the agents that go elsewhere now."""
     groups = {
         name: Group(
@@ -132,9 +151,31 @@ def _without_replaced(earlier: TeamState, grouping: Grouping) -> TeamState:
         )
         for name, group in earlier.groups.items()
         if earlier.source_of(name) == grouping.fixed.get(group.label)
+        and group.label not in to_reread
     }
     states = {name: earlier.states[name] for name in groups}
     return replace(earlier, grouping=grouping, groups=groups, states=states)
+
+
+def _released(earlier: TeamState, agent: str, new: Policy) -> TrainingState | None:
+    """If the agent was held at a saved policy, return that one to go on training from."""
+    name = earlier.names_by_key().get(earlier.grouping.key_of(agent, new.plan.spaces))
+    if name is None or earlier.states[name].policy.is_random:
+        return None
+    held = earlier.states[name]
+    if _form_of(held.policy) != _form_of(new):
+        warn(
+            f"{printable(agent)} was held at a policy with another network than this run's, so it "
+            "now learns from new weights."
+        )
+        return None
+    return replace(held, policy=replace(held.policy, spec=new.spec))
+
+
+def _form_of(policy: Policy) -> object:
+    shapes = {name: weight.shape for name, weight in policy.weights.items()}
+    scaling = (policy.normalizer is None, policy.clip_obs)
+    return shapes, scaling, policy.spec.activation, policy.plan.spaces
 
 
 def _unused_name(wanted: str, taken: Collection[str]) -> str:
@@ -149,7 +190,10 @@ def _saved_policy(
     try:
         saved = read_saved(find_saved(Path(source)), algorithm)
     except InputError as error:
-        raise InputError(f"fixed has {short_repr(label)} play a saved policy: {error}") from None
+        raise InputError(
+            f"The policy at which {short_repr(label)} is to be held fixed cannot be loaded: "
+            f"{error} Give random, or the path of one of PPO's runs or policy files."
+        ) from None
     settings = saved.config.all_settings()
     plain = to_plain(settings)
     network = {name: plain[name] for name in network_settings(settings)}

@@ -27,7 +27,7 @@ from paceline.timing.data.stats import Count
 from paceline.training.algorithm import Algorithm
 from paceline.training.replay.segments import StoredReplay
 from paceline.training.state import EpisodeStatistics
-from paceline.training.stored_policy import PolicyHeader, restore, store
+from paceline.training.storage.arrays import PolicyHeader, restore, store
 from paceline.training.team_state import Group, RunState, TeamState
 
 _LOAD_ADVICE = "Use {agent}.load, or paceline.load, which takes the files of any algorithm."

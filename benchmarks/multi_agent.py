@@ -6,7 +6,7 @@ A step is one agent's decision on both sides, and a return is one agent's.
 import statistics
 from time import perf_counter
 
-from benchmarks.harness import Program, at_each_thread_count, race, spread, verdict
+from benchmarks.harness import Program, at_each_thread_count, race, spread, thread_limits, verdict
 from benchmarks.trainers import outcome
 
 SPREAD = "mpe2.simple_spread_v4:parallel_env"
@@ -28,7 +28,7 @@ def paceline(steps, seed, n_envs, **settings):
         return outcome(steps / (perf_counter() - start), result)
 
 
-def sb3(steps, seed, n_envs, processes):
+def sb3(steps, seed, n_envs, processes, episodes=0):
     """Each agent poses as an environment, as in PettingZoo's tutorial for SB3."""
     import supersuit
     from mpe2 import simple_spread_v4
@@ -45,7 +45,21 @@ def sb3(steps, seed, n_envs, processes):
     model.learn(steps, reset_num_timesteps=False)
     rate = steps / (perf_counter() - start)
     copies.close()
-    return {"rate": rate, "return": statistics.fmean(each["r"] for each in model.ep_info_buffer)}
+    returns = [each["r"] for each in model.ep_info_buffer]
+    if episodes:
+        returns = [_play(model, simple_spread_v4.parallel_env(), each) for each in range(episodes)]
+    return {"rate": rate, "return": statistics.fmean(returns)}
+
+
+def _play(model, env, seed):
+    """Return the mean over the agents of one episode's returns."""
+    observations, _ = env.reset(seed=seed)
+    total = 0.0
+    while env.agents:
+        actions, _ = model.predict([observations[each] for each in env.agents], deterministic=True)
+        observations, rewards, *_ = env.step(dict(zip(env.agents, actions, strict=True)))
+        total += statistics.fmean(rewards.values())
+    return total
 
 
 def _races(only, rounds):
@@ -133,16 +147,21 @@ def _tic_tac_toe(seeds, ent_coef):
 
 
 def _against_sb3(seeds):
-    """Both have SB3's defaults and one environment, and train for 80 rollouts."""
-    work = {"steps": 79 * _ROLLOUT, "n_envs": 1}
-    one_thread = at_each_thread_count(sb3, {})[0].environment
-    ours = [Program(paceline, {**work, "seed": seed}).run()["return"] for seed in seeds]
-    theirs = [
-        Program(sb3, {**work, "seed": seed, "processes": 0}, "", one_thread).run()["return"]
-        for seed in seeds
-    ]
-    text = f"  simple_spread at SB3's defaults: {_listed(ours)}, and SB3 {_listed(theirs)}"
-    return verdict(text, statistics.fmean(ours) >= statistics.fmean(theirs))
+    """Each side trains for 80 of SB3's rollouts, and then plays its likeliest actions."""
+    from paceline import PPO
+
+    work = {"steps": 79 * _ROLLOUT, "n_envs": 1, "processes": 0, "episodes": _EPISODES}
+    runs = [Program(sb3, {**work, "seed": seed}, "", thread_limits(1)).run() for seed in seeds]
+    theirs = [run["return"] for run in runs]
+    print(f"  simple_spread, {80 * _ROLLOUT:,} steps, SB3: {_listed(theirs)}", flush=True)
+    for recipe in ("sb3", None, "mpe"):
+        ours = []
+        for seed in seeds:
+            with PPO(SPREAD, recipe=recipe, seed=seed) as team:
+                team.learn(80 * _ROLLOUT, progress=False)
+                ours.append(team.evaluate(_EPISODES).mean_return)
+        text = f"    paceline, recipe {recipe or 'by default'}: {_listed(ours)}"
+        yield verdict(text, statistics.fmean(ours) >= statistics.fmean(theirs))
 
 
 def _with_recipe(env, steps, least, seeds, central_critic):
@@ -167,7 +186,7 @@ def run_learning(only, rounds):
         yield _tic_tac_toe(seeds, ent_coef=0)
         yield _tic_tac_toe(seeds, ent_coef=0.05)
     if only in "against SB3":
-        yield _against_sb3(seeds)
+        yield from _against_sb3(seeds)
     for env, steps, least in ((SPEAKER_LISTENER, "500k", -15), (SPREAD, "3M", -10)):
         for central_critic in (False, True):
             if only in f"{env}, {'central' if central_critic else 'own'} critic":

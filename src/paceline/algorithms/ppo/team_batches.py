@@ -28,7 +28,7 @@ class _Trajectories:
         return np.expand_dims(samples[self._order], 1)
 
     def samples(self, column: NDArray[Any]) -> NDArray[Any]:
-        return column[self._places, 0]
+        return column.ravel().take(self._places)
 
 
 class TeamBatchMaker:

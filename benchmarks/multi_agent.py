@@ -146,21 +146,45 @@ def _tic_tac_toe(seeds, ent_coef):
     return verdict(text, min(wins) >= 0.9)
 
 
-def _against_sb3(seeds):
-    """Each side trains for 80 of SB3's rollouts, and then plays its likeliest actions."""
+def spread_that_terminates():
+    """simple_spread as SB3 sees it through SuperSuit, with the time limit as a termination."""
+    from mpe2 import simple_spread_v4
+    from pettingzoo.utils import BaseParallelWrapper
+
+    class Terminating(BaseParallelWrapper):
+        def step(self, actions):
+            observations, rewards, terminations, truncations, infos = self.env.step(actions)
+            return observations, rewards, truncations, terminations, infos
+
+    return Terminating(simple_spread_v4.parallel_env())
+
+
+_AGAINST_SB3 = [
+    ("recipe mpe", SPREAD, {"recipe": "mpe"}),
+    ("recipe default-discrete", SPREAD, {"recipe": "default-discrete"}),
+    ("SB3's settings", SPREAD, {"recipe": "sb3"}),
+    ("SB3's settings, and its termination", spread_that_terminates, {"recipe": "sb3"}),
+    ("SB3's settings, with gamma=0.9", SPREAD, {"recipe": "sb3", "gamma": 0.9}),
+]
+
+
+def score_at_sb3s_steps(env, seed, settings):
     from paceline import PPO
 
+    with PPO(env, seed=seed, **settings) as team:
+        team.learn(80 * _ROLLOUT, progress=False)
+        return team.evaluate(_EPISODES).mean_return
+
+
+def _against_sb3(seeds):
+    """Each side trains for 80 of SB3's rollouts, and then plays its likeliest actions."""
     work = {"steps": 79 * _ROLLOUT, "n_envs": 1, "processes": 0, "episodes": _EPISODES}
     runs = [Program(sb3, {**work, "seed": seed}, "", thread_limits(1)).run() for seed in seeds]
     theirs = [run["return"] for run in runs]
     print(f"  simple_spread, {80 * _ROLLOUT:,} steps, SB3: {_listed(theirs)}", flush=True)
-    for recipe in ("sb3", None, "mpe"):
-        ours = []
-        for seed in seeds:
-            with PPO(SPREAD, recipe=recipe, seed=seed) as team:
-                team.learn(80 * _ROLLOUT, progress=False)
-                ours.append(team.evaluate(_EPISODES).mean_return)
-        text = f"    paceline, recipe {recipe or 'by default'}: {_listed(ours)}"
+    for title, env, settings in _AGAINST_SB3:
+        ours = [score_at_sb3s_steps(env, seed, settings) for seed in seeds]
+        text = f"    paceline, {title}: {_listed(ours)}"
         yield verdict(text, statistics.fmean(ours) >= statistics.fmean(theirs))
 
 

@@ -158,6 +158,7 @@ def test_an_episode_that_is_over_at_its_reset_counts():
 def test_pettingzoos_own_names_work_and_typos_are_explained():
     team = quick("classic/rps-v2", env_kwargs={"max_cycles": 3})
     assert train(team, 64)[0]["mean_length"] == 3
+    assert PPO("mpe2.simple_spread_v4:parallel_env").settings["gamma"] == 0.9
     with pytest.raises(InputError, match="it has no argument 'NN'"):
         quick("mpe2.simple_spread_v4:parallel_env", env_kwargs={"NN": 3})
     with pytest.raises(InputError, match=r"mpe2\.simple_spread_v4:parallel_env, or"):

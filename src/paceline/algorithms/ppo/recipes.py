@@ -68,6 +68,8 @@ RECIPES: dict[str, dict[str, Any]] = {
 def default_recipe(env: object, kind: EnvKind) -> str:
     if atari_game(env):
         return "atari"
+    if isinstance(env, str) and env.startswith(("mpe2.", "mpe2:")):
+        return "mpe"
     return "default-continuous" if kind.continuous else "default-discrete"
 
 

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from games import Alone, Crowd, Recall, Scripted, Turns, team_bits
+from games import Alone, Crowd, Scripted, Turns, team_bits
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pettingzoo.utils import parallel_to_aec, turn_based_aec_to_parallel
 from toys import Masked, bits, quick, spy_on, state_of, train
 
-from paceline import PPO
 from paceline.algorithms.ppo.fused.learner import FusedLearner
 
 GAMMA = 0.5
@@ -194,11 +193,21 @@ def test_one_agent_with_an_lstm_learns_the_weights_of_the_plain_environment():
 
 @pytest.mark.extras
 @pytest.mark.slow
-def test_an_lstms_state_follows_the_agent():
-    options = {"n_envs": 8, "n_steps": 32, "batch_size": 128, "learning_rate": 0.01, "seed": 1}
-    team = PPO(Recall, lstm_hidden_size=16, net_arch=[], n_epochs=4, **options)
-    train(team, 8000)
-    assert team.evaluate(30).mean_return == 1
+def test_an_lstms_state_follows_the_agent(torch_batches):
+    """Each sample has the state and the value that come from its agent's own past alone."""
+    team = quick(Crowd, lstm_hidden_size=4, n_envs=2, n_steps=5, **FROZEN)
+    train(team, 150)
+    states = {}
+    for batch in (each for each in torch_batches if each.masks.shape[1] == 2):
+        columns = (batch.episodes.tolist(), batch.inputs, batch.hidden_states, batch.values)
+        for trajectory, observation, stored, stored_value in zip(*columns, strict=True):
+            state = states.get(trajectory, np.zeros((1, len(stored)), np.float32))
+            np.testing.assert_allclose(stored, state[0], atol=1e-5)
+            assert stored_value == pytest.approx(
+                team.value(observation, state, agent="k2"), abs=1e-5
+            )
+            _, states[trajectory] = team.predict(observation, state, agent="k2")
+    assert len(states) > 8
 
 
 @pytest.mark.parametrize("n_workers", [1, 2, 3])

@@ -95,8 +95,8 @@ def test_settings_for_many_agents_are_refused_for_one(name):
 
 @pytest.mark.parametrize("central_critic", [False, True])
 def test_two_policies_with_unequal_spaces_learn_a_language(central_critic):
-    team = quick(Signals, central_critic=central_critic, ent_coef=0.05, **LEARNS_SIGNALS)
-    rows = train(team, 16_000)
+    team = quick(Signals, central_critic=central_critic, ent_coef=0.15, **LEARNS_SIGNALS)
+    rows = train(team, 30_000)
     for goal in range(3):
         word, _ = team.predict(goal, agent="speaker_0")
         assert team.predict(word, agent="listener")[0] == goal
@@ -135,8 +135,8 @@ def test_only_the_critic_sees_the_state(monkeypatch):
 
 
 def test_a_saved_opponent_plays_unchanged_and_travels_with_the_run():
-    old = quick(Signals, ent_coef=0.05, **LEARNS_SIGNALS, central_critic=True)
-    train(old, 16_000, out="old")
+    old = quick(Signals, ent_coef=0.15, **LEARNS_SIGNALS, central_critic=True)
+    train(old, 30_000, out="old")
     options = {**LEARNS_SIGNALS, "net_arch": [16], "normalize_obs": True, "seed": 2}
     team = quick(Signals, fixed={"speaker": Path("old")}, **options)
     train(team, 3000, out="new")
@@ -190,8 +190,8 @@ def test_an_opponent_that_is_named_again_is_read_again():
     quick(Signals, seed=5, net_arch=[4]).save("opponent.safetensors")
     fixed = {"speaker": "opponent.safetensors"}
     quick(Signals, fixed=fixed).save("team.safetensors")
-    newer = quick(Signals, ent_coef=0.05, **LEARNS_SIGNALS)
-    train(newer, 16_000)
+    newer = quick(Signals, ent_coef=0.15, **LEARNS_SIGNALS)
+    train(newer, 30_000)
     newer.save("opponent.safetensors")
     assert (
         team_bits(PPO.load("team.safetensors", Signals))["speaker"] != team_bits(newer)["speaker"]

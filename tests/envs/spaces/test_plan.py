@@ -200,6 +200,7 @@ def test_an_export_needs_no_critic_keys_and_reads_the_mask_from_the_observation(
         ({"critic_keys": "goal", "shared": "all"}, "shared=all leaves the critic no hidden layer"),
     ],
 )
+@pytest.mark.extras  # Images and shared layers are first refused for want of PyTorch.
 def test_critic_keys_that_cannot_work_are_refused(settings, message):
     parts = {"goal": spaces.Discrete(2), "action_mask": FLAGS}
     if settings["critic_keys"] == "image":

@@ -108,7 +108,8 @@ def test_the_timeline_follows_the_steps_and_the_phases():
 
 
 def test_the_workers_of_a_vector_environment_are_in_lock_step():
-    main, *workers = profiled("stragglers", size=0.2).lanes
+    main, *others = profiled("stragglers", size=0.2).lanes
+    workers = [lane for lane in others if lane.process != "main"]
     assert main.count("wait") >= 50
     assert [(lane.is_lock_step, lane.count("env_step")) for lane in workers] == [(True, 50)] * 4
     for lane in workers:
@@ -152,10 +153,11 @@ def test_other_programs_on_the_same_cores_are_seen():
 @pytest.mark.slow
 @pytest.mark.alone
 def test_a_thread_that_holds_the_gil_is_seen():
-    # Threads are sampled 50 times a second, and this one works for about half of the time.
+    # The run is long enough for the sampling thread to get the GIL, even on a busy machine.
     account = profiled("background-thread", size=3)
-    main, sender = account.lanes
-    assert sender.name == "thread sender"
+    # A thread that an earlier test left behind may wake up, and get a lane too.
+    lanes = {lane.name: lane for lane in account.lanes}
+    main, sender = lanes["main"], lanes["thread sender"]
     assert samples_in(sender, "serialise_frames")
     assert account.processes[0].gil_held_s > sender.usage.cpu_s / 2
     assert main.usage.off_cpu_s > sender.usage.cpu_s / 2

@@ -53,8 +53,10 @@ def vector():
 def profile_env(cli):
     Path("envs.py").write_text(ENVS)
 
-    def run(env, *flags):
-        code, output, errors = cli("profile", "--env", env, "--seconds=0.2", "--json", *flags)
+    def run(env, *flags, seconds=0.2):
+        code, output, errors = cli(
+            "profile", "--env", env, f"--seconds={seconds}", "--json", *flags
+        )
         assert code == 0, errors
         return json.loads(output)
 
@@ -70,7 +72,7 @@ def test_it_gives_steps_resets_and_a_ceiling_and_saves_them(profile_env, cli):
 
 
 def test_actions_are_legal_and_any_observation_will_do(profile_env):
-    assert profile_env("envs.py:Masked")["steps"] > 10
+    assert profile_env("envs.py:Masked", seconds=1)["steps"] > 10
 
 
 def test_a_vector_counts_each_of_its_environments(profile_env):

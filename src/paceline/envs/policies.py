@@ -42,7 +42,7 @@ def as_act_function(
 
 
 def with_observed_masks(act: ActFunction, spaces: Spaces, batch_shape: Shape) -> ActFunction:
-    """Give `act` the masks inside the observations, if there are such, and no others."""
+    """Give `act` the masks inside the observations, where the environment gives no other."""
     if not isinstance(spaces.observation, Group):
         return act
     plan = plan_for_new_policy(spaces, critic_keys=(), frame_stack=1)

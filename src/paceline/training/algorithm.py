@@ -100,8 +100,10 @@ class Algorithm(Protocol[_Settings]):
 class MultiAgentAlgorithm(Algorithm[_Settings], Protocol):
     """An algorithm that also trains many agents. Its settings are `MultiAgentSettings`."""
 
-    def select_group_compute(self, plan: SpacePlan, settings: _Settings, n_agents: int) -> Compute:
-        """Do as `select_compute` does, for a policy that has `n_agents` in each environment."""
+    def select_compute(
+        self, plan: SpacePlan, spec: NetworkSpec, settings: _Settings, n_agents: int = 1
+    ) -> Compute:
+        """`n_agents` is the number of agents in each environment that share this policy."""
 
     def make_team_trainer(
         self, state: TeamState, settings: _Settings, context: TeamContext

@@ -115,7 +115,9 @@ def _resolve_for_many(
     kind = _kind_of(plans)
     settings = request.final_settings(kind, n_envs, len(roster.spaces))
     computes = [
-        algorithm.select_group_compute(plan, settings, len(agents))
+        algorithm.select_compute(
+            plan, algorithm.network_spec(plan, settings), settings, len(agents)
+        )
         for agents, plan in zip(learning, plans, strict=True)
     ]
     return kind, settings, max(computes, key=lambda each: (each.learner == "torch", each.threads))

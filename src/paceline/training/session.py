@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from paceline.base.closing import close_each
 from paceline.base.errors import InputError
 from paceline.collection.opening import AnyCollector, open_collector
 from paceline.collection.protocols import Collector
@@ -293,13 +294,11 @@ class Session:
 
     def close(self) -> None:
         """Close the environments, and drop the trainer."""
-        with contextlib.ExitStack() as closing:
-            for envs in (self._collector, self.eval_batch):
-                if envs is not None:
-                    closing.callback(envs.close)
-            self._collector = None
-            self._trainer = None
-            self.eval_batch = None
+        open_envs = [envs for envs in (self._collector, self.eval_batch) if envs is not None]
+        self._collector = None
+        self._trainer = None
+        self.eval_batch = None
+        close_each(open_envs)
 
     @contextlib.contextmanager
     def closing_on_error(self) -> Iterator[None]:

@@ -68,11 +68,6 @@ class PPOAlgorithm:
         _require_enough_memory(plan, spec, settings, n_agents)
         return choose_compute(spec, settings, settings.batch_size)
 
-    def select_group_compute(
-        self, plan: SpacePlan, settings: PPOSettings, n_agents: int
-    ) -> Compute:
-        return self.select_compute(plan, self.network_spec(plan, settings), settings, n_agents)
-
     def make_trainer(
         self, state: TrainingState, settings: PPOSettings, context: TrainerContext
     ) -> Trainer[TrainingState]:

@@ -49,9 +49,8 @@ def act_with_torch(table: Table, policy: Policy, noise: Noise, inference: "Infer
     def act() -> LiveAgent | None:
         slots = table.waiting_slots()
         observed = table.observed.at(slots)
-        is_finite = np.isfinite(observed.vectors).all(axis=1)
-        if not is_finite.all():
-            return table.waiting[int(is_finite.argmin())]
+        if agent := table.first_non_finite(observed.vectors):
+            return agent
         outputs, table.values[slots], states = inference.run(observed, table.hidden_states[slots])
         actions = _next_noise(table, noise)[None]
         log_probs = np.zeros((1, len(slots)), np.float32)

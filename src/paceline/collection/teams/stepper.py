@@ -27,12 +27,17 @@ from paceline.envs.results import add_location_to_errors
 from paceline.envs.spaces.plan import MASK_KEY
 from paceline.envs.spaces.writers import explain_mismatch
 from paceline.envs.stepping.infos import InfoSums, read_success
-from paceline.envs.stepping.transitions import RUNNING, TERMINATED, TRUNCATED, ProgressCallback
+from paceline.envs.stepping.transitions import (
+    PHASES_OF_A_STEP,
+    RUNNING,
+    TERMINATED,
+    TRUNCATED,
+    ProgressCallback,
+)
 from paceline.timing.account import Phase
 from paceline.timing.recording.laps import charge_readings
 from paceline.timing.recording.recorder import Recorder
 
-_PHASES_OF_A_STEP: list[Phase] = ["env_step", "env_reset", "other"]
 _MAX_IDLE = 10_000
 """How many steps or resets in a row may pass without a decision."""
 
@@ -63,8 +68,6 @@ class TeamStepper:
     def __init__(self, batch: AgentBatch, team: Team, seeds: Sequence[int]) -> None:
         self.team = team
         self.tables: dict[GroupKey, Table] = {}
-        self.n_episodes = 0
-        """The number of the environments' episodes that have ended."""
         self._finished: list[AgentEpisode] = []
         self._batch = batch
         self._envs = [_Running(env, i, batch.indices[i]) for i, env in enumerate(batch.envs)]
@@ -78,6 +81,11 @@ class TeamStepper:
             for running, seed in zip(self._envs, seeds, strict=True):
                 self._current = running
                 self._reset(running, seed)
+
+    @property
+    def n_episodes(self) -> int:
+        """The number of the environments' episodes that have ended."""
+        return sum(running.n_episodes for running in self._envs)
 
     @property
     def n_waiting(self) -> int:
@@ -103,7 +111,7 @@ class TeamStepper:
         for table in self.tables.values():
             table.act = None
         # The clock is read when each of these phases ends. One that did not take place keeps a 0.
-        phases: list[Phase] = ["policy", *_PHASES_OF_A_STEP * len(self._envs)]
+        phases: list[Phase] = ["policy", *PHASES_OF_A_STEP * len(self._envs)]
         readings = np.zeros((rows, len(phases)))
         flat_readings: Any = readings.ravel().data
         clock = recorder.clock
@@ -296,7 +304,6 @@ class TeamStepper:
             for agent in list(running.agents.values()):
                 self._end_episode(running, agent, None, outcome, None)
         running.n_episodes += 1
-        self.n_episodes += 1
 
     def _reset(self, running: _Running, seed: int | None) -> None:
         """An episode may be over at once, as after the deal in some card games."""

@@ -138,6 +138,11 @@ class Table:
     def waiting_slots(self) -> list[int]:
         return [agent.slot for agent in self.waiting]
 
+    def first_non_finite(self, vectors: Floats) -> LiveAgent | None:
+        """`vectors` are the waiting agents'. Return the first agent whose vector is not finite."""
+        is_finite = np.isfinite(vectors).all(axis=1)
+        return None if is_finite.all() else self.waiting[int(is_finite.argmin())]
+
     def hand_out(self, env_actions: EnvActions, hidden_states: Floats | None = None) -> None:
         """Give each waiting agent its row of the actions, and of the next hidden states."""
         for row, agent in enumerate(self.waiting):
@@ -154,9 +159,8 @@ class Table:
             return None
         records = np.array(self._samples)
         records = records[records[:, 0].argsort()]
-        slots, next_slots, steps, trajectories, lengths, endings = records[:, :-1].T.astype(
-            np.int64
-        )
+        integer_columns = records[:, :-1].T.astype(np.int64)
+        slots, next_slots, steps, trajectories, lengths, endings = integer_columns
         endings[(endings == CONTINUES) & ~np.isin(next_slots, slots)] = OUTLASTS_ROLLOUT
         bootstrap_slots = next_slots[(endings != CONTINUES) & (endings != TERMINATES)]
         next_observed = self.observed.at(bootstrap_slots)

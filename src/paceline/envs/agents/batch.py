@@ -1,12 +1,12 @@
 """The multi-agent environments of a run or a worker."""
 
-import contextlib
 import functools
 import os
 from typing import Any
 
 import msgspec
 
+from paceline.base.closing import close_each
 from paceline.base.errors import InputError, did_you_mean
 from paceline.envs.agents.interface import AgentEnv
 from paceline.envs.results import add_location_to_errors, describe_location
@@ -66,6 +66,4 @@ class AgentBatch:
         envs = self.envs
         self.envs = []
         if self._owns_envs:
-            with contextlib.ExitStack() as stack:  # This closes the rest even if one raises.
-                for env in envs:
-                    stack.callback(env.close)
+            close_each(envs)

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from paceline.base.closing import close_each
 from paceline.base.errors import InputError, did_you_mean
 from paceline.envs.errors import CONVERSION_ERRORS
 from paceline.envs.results import (
@@ -26,6 +27,7 @@ from paceline.envs.stepping.infos import SUCCESS_KEY, InfoSums, read_success
 from paceline.envs.stepping.masks import mask_method, warn_of_misnamed_mask
 from paceline.envs.stepping.transitions import (
     NO_PAUSES,
+    PHASES_OF_A_STEP,
     TERMINATED,
     TRUNCATED,
     EnvInfo,
@@ -37,8 +39,6 @@ from paceline.envs.stepping.transitions import (
 from paceline.timing.account import Phase
 from paceline.timing.recording.laps import charge_readings
 from paceline.timing.recording.recorder import Recorder
-
-_PHASES_OF_A_STEP: list[Phase] = ["env_step", "env_reset", "other"]
 
 
 def _flat_memoryview(array: NDArray[np.float64]) -> Any:
@@ -100,7 +100,7 @@ class SingleBatch:
         write, masks, rewards = self._flat_views(into)
         # For each row, the clock is read when each of these phases ends. `slot` indexes the flat
         # view of the readings. A phase that did not take place keeps a reading of 0.
-        phases: list[Phase] = [pauses.phase, "policy", *_PHASES_OF_A_STEP * n_envs]
+        phases: list[Phase] = [pauses.phase, "policy", *PHASES_OF_A_STEP * n_envs]
         readings = np.zeros((rows, len(phases)))
         flat_readings = _flat_memoryview(readings)
         clock = recorder.clock
@@ -251,6 +251,4 @@ class SingleBatch:
         envs = self._envs
         self._envs = []
         if self._owns_envs:
-            with contextlib.ExitStack() as stack:  # This closes the rest even if one raises.
-                for env in envs:
-                    stack.callback(env.close)
+            close_each(envs)

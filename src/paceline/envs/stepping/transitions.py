@@ -17,6 +17,9 @@ from paceline.timing.recording.recorder import Recorder
 RUNNING, TERMINATED, TRUNCATED, LIFE_LOST = range(4)
 """The outcomes of a step. A lost life in an Atari game ends the return, but not the episode."""
 
+PHASES_OF_A_STEP: list[Phase] = ["env_step", "env_reset", "other"]
+"""What a loop times for each environment: its step, any reset, and any report of progress."""
+
 ProgressCallback = Callable[[int], float]
 """A function that a long loop calls between steps, with the number of steps that it has taken.
 

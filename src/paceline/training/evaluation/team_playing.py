@@ -68,7 +68,7 @@ def evaluate_team(
 
     def bind(table: Table) -> Callable[[], LiveAgent | None]:
         policy = stepper.team.policies.get(table.key, table.policy)
-        if table.policy.is_random:  # Its arrays suit no network that training has made since.
+        if table.policy.is_random:  # A table made for random play cannot serve a later network.
             policy = table.policy
         return functools.partial(_act, table, policy, rng, stochastic)
 
@@ -114,9 +114,8 @@ def _act(
 ) -> LiveAgent | None:
     slots = table.waiting_slots()
     observed, masks = table.observed.at(slots), table.masks[slots]
-    is_finite = np.isfinite(observed.vectors).all(axis=1)
-    if not is_finite.all():
-        return table.waiting[int(is_finite.argmin())]
+    if agent := table.first_non_finite(observed.vectors):
+        return agent
     if policy.is_random:
         noise = action_noise(rng, table.plan.actions, len(slots))
         table.hand_out(random_actions(table.plan.actions, masks, noise))

@@ -173,6 +173,7 @@ def _released(earlier: TeamState, agent: str, new: Policy) -> TrainingState | No
 
 
 def _form_of(policy: Policy) -> object:
+    """What two policies must share for one's weights to serve the other."""
     shapes = {name: weight.shape for name, weight in policy.weights.items()}
     scaling = (policy.normalizer is None, policy.clip_obs)
     return shapes, scaling, policy.spec.activation, policy.plan.spaces
@@ -206,9 +207,8 @@ def _saved_policy(
         raise InputError(
             f"The policy in {source} cannot play {_listed(agents)}: {'; '.join(lines)}."
         )
-    return TrainingState(
-        state.policy, None, state.return_moments, is_masked=state.is_masked
-    ), network
+    held = TrainingState(state.policy, None, state.return_moments, is_masked=state.is_masked)
+    return held, network
 
 
 def _choose_policy(saved: TeamState, source: str, agents: list[str], spaces: Spaces) -> str:

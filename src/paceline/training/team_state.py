@@ -12,7 +12,7 @@ from paceline.networks.policy import Policy
 from paceline.training.state import EpisodeStatistics, TrainingState
 
 
-class Group(msgspec.Struct, frozen=True, omit_defaults=True):
+class AgentGroup(msgspec.Struct, frozen=True, omit_defaults=True):
     """The agents that share one policy. The names of the fields are stored keys."""
 
     label: str
@@ -31,7 +31,7 @@ class TeamState:
     """
 
     grouping: Grouping
-    groups: Mapping[str, Group]
+    groups: Mapping[str, AgentGroup]
     states: Mapping[str, TrainingState]
     steps: int = 0
     """The number of decisions that all the agents have made."""

@@ -27,7 +27,7 @@ from paceline.kernels.off_policy.signature import (
     WEIGHT_CHECK,
     update_kernel,
 )
-from paceline.kernels.off_policy.team import Team, half, meet, next_update, parts
+from paceline.kernels.off_policy.team import ThreadTeam, half, meet, next_update, parts
 from paceline.kernels.simd import Row, Rows, filled, non_literal, total, where
 
 Array = Any
@@ -92,7 +92,7 @@ def train(
     thread: int,
     is_paired: bool,
 ) -> float:
-    team = Team(signals, thread, is_paired)
+    team = ThreadTeam(signals, thread, is_paired)
     network = networks[0]
     n_panels = len(replay.minibatch)
     while True:

@@ -16,7 +16,7 @@ from paceline.algorithms.ppo.updating import (
     Updater,
     is_worth_an_update,
     scheduled_metrics,
-    spread_metrics,
+    std_metrics,
 )
 from paceline.base.errors import NonFiniteError, short_repr
 from paceline.collection.seeding import Purpose, make_rng
@@ -169,5 +169,5 @@ class PPOTeamTrainer:
                 except NonFiniteError as error:
                     cause = NonFiniteError(f"for the policy {short_repr(name)}, {error}")
                     raise divergence_error(state.steps, cause) from None
-            metrics[name] = losses | spread_metrics(states[name].policy)
+            metrics[name] = losses | std_metrics(states[name].policy)
         return replace(state, states=states), metrics

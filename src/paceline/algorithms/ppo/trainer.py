@@ -16,7 +16,7 @@ from paceline.algorithms.ppo.updating import (
     Updater,
     is_worth_an_update,
     scheduled_metrics,
-    spread_metrics,
+    std_metrics,
 )
 from paceline.collection.protocols import RolloutRequest
 from paceline.collection.seeding import Purpose, make_rng
@@ -89,7 +89,7 @@ class PPOTrainer:
                 rng = make_rng(self._seed, Purpose.MINIBATCHES, state.iteration)
                 with explaining_divergence(state.steps):
                     state, losses = self._updater.update(batch, scheduled, state, rng, on_progress)
-            own_metrics = losses | scheduled_metrics(scheduled) | spread_metrics(state.policy)
+            own_metrics = losses | scheduled_metrics(scheduled) | std_metrics(state.policy)
             yield Iteration(
                 state, metrics_row(state, own_metrics, rollout.transitions.sums), finished
             )

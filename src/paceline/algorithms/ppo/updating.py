@@ -73,7 +73,7 @@ def scheduled_metrics(scheduled: ScheduledValues) -> Metrics:
     return {name: value for name, value in scheduled._asdict().items() if value is not None}
 
 
-def spread_metrics(policy: Policy) -> Metrics:
+def std_metrics(policy: Policy) -> Metrics:
     """The mean standard deviation of the continuous actions, if there are any."""
     if not policy.spec.n_gaussian:
         return {}

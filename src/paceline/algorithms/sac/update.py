@@ -32,7 +32,7 @@ from paceline.kernels.off_policy.signature import (
     WEIGHT_CHECK,
     update_kernel,
 )
-from paceline.kernels.off_policy.team import Team, half, meet, next_update, parts
+from paceline.kernels.off_policy.team import ThreadTeam, half, meet, next_update, parts
 from paceline.kernels.parameters import GRADIENT
 from paceline.kernels.simd import Row, Rows, filled, non_literal, total, where
 
@@ -126,7 +126,7 @@ def train(
     thread: int,
     is_paired: bool,
 ) -> float:
-    team = Team(signals, thread, is_paired)
+    team = ThreadTeam(signals, thread, is_paired)
     actor = networks[0]
     n_panels = len(replay.minibatch)
     last = len(actor.layers) - 1

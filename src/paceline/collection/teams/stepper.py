@@ -42,7 +42,7 @@ _MAX_IDLE = 10_000
 """How many steps or resets in a row may pass without a decision."""
 
 
-class _Running:
+class _EnvInPlay:
     """One environment, and the agents that are in its episode."""
 
     def __init__(self, env: AgentEnv, position: int, index: int) -> None:
@@ -70,7 +70,7 @@ class TeamStepper:
         self.tables: dict[GroupKey, Table] = {}
         self._finished: list[AgentEpisode] = []
         self._batch = batch
-        self._envs = [_Running(env, i, batch.indices[i]) for i, env in enumerate(batch.envs)]
+        self._envs = [_EnvInPlay(env, i, batch.indices[i]) for i, env in enumerate(batch.envs)]
         self._waiting: list[Table] = []
         """The tables that have waiting agents."""
         self._steps = 0
@@ -186,7 +186,7 @@ class TeamStepper:
             )
         return count
 
-    def _take(self, running: _Running, entries: list[Entry]) -> None:
+    def _take(self, running: _EnvInPlay, entries: list[Entry]) -> None:
         """Record what a step or a reset says of each agent."""
         running.acting.clear()
         running.state = None
@@ -210,7 +210,7 @@ class TeamStepper:
             elif outcome != RUNNING:
                 self._end_episode(running, agent, observation, outcome, info)
 
-    def _join(self, running: _Running, agent_id: AgentId) -> LiveAgent:
+    def _join(self, running: _EnvInPlay, agent_id: AgentId) -> LiveAgent:
         found = running.tables.get(agent_id)
         if found is None:
             found = self._find_table(running.env, agent_id)
@@ -234,7 +234,7 @@ class TeamStepper:
         return table, table.plan.actions.mask_reader(spaces.action)
 
     def _ask_for_decision(
-        self, running: _Running, agent: LiveAgent, observation: Any, info: Mapping[str, Any]
+        self, running: _EnvInPlay, agent: LiveAgent, observation: Any, info: Mapping[str, Any]
     ) -> None:
         table = agent.table
         slot = self._store(running, agent, observation)
@@ -256,7 +256,7 @@ class TeamStepper:
             self._waiting.append(table)
         table.waiting.append(agent)
 
-    def _store(self, running: _Running, agent: LiveAgent, observation: Any) -> int:
+    def _store(self, running: _EnvInPlay, agent: LiveAgent, observation: Any) -> int:
         """Put an observation, and for a central critic the state, in a new slot."""
         table = agent.table
         slot = table.new_slot(agent)
@@ -277,7 +277,7 @@ class TeamStepper:
         return slot
 
     def _end_episode(
-        self, running: _Running, agent: LiveAgent, observation: Any, outcome: int, info: Any
+        self, running: _EnvInPlay, agent: LiveAgent, observation: Any, outcome: int, info: Any
     ) -> None:
         table = agent.table
         if agent.slot != NO_SLOT and outcome == TERMINATED:
@@ -296,7 +296,7 @@ class TeamStepper:
         place = (self._row, running.index, running.n_episodes)
         self._finished.append(AgentEpisode(*place, str(agent.id), table.key, *result))
 
-    def _end_all(self, running: _Running, last_entries: list[Entry]) -> None:
+    def _end_all(self, running: _EnvInPlay, last_entries: list[Entry]) -> None:
         """Agents that were sitting out end as the episode did: by a time limit, or for good."""
         if running.agents:
             is_truncated = any(entry[3] == TRUNCATED for entry in last_entries)
@@ -305,7 +305,7 @@ class TeamStepper:
                 self._end_episode(running, agent, None, outcome, None)
         running.n_episodes += 1
 
-    def _reset(self, running: _Running, seed: int | None) -> None:
+    def _reset(self, running: _EnvInPlay, seed: int | None) -> None:
         """An episode may be over at once, as after the deal in some card games."""
         for attempt in range(_MAX_IDLE):
             entries = running.env.reset(None if attempt else seed)

@@ -11,7 +11,7 @@ from paceline.kernels.jit import helper
 from paceline.kernels.pairing import FIRST, START, STOP, barrier
 
 
-class Team(NamedTuple):
+class ThreadTeam(NamedTuple):
     signals: Any
     thread: int
     """The thread that holds this tuple: FIRST or SECOND."""
@@ -19,7 +19,7 @@ class Team(NamedTuple):
 
 
 @helper
-def parts(team: Team) -> range:
+def parts(team: ThreadTeam) -> range:
     """The parts, out of 0 and 1, that this thread does."""
     first = 0 if team.thread == FIRST else 1
     return range(first, first + 1 if team.is_paired else 2)
@@ -32,13 +32,13 @@ def half(part: int, count: int) -> range:
 
 
 @helper
-def meet(team: Team) -> None:
+def meet(team: ThreadTeam) -> None:
     if team.is_paired:
         barrier(team.signals, team.thread)
 
 
 @helper
-def next_update(team: Team) -> int:
+def next_update(team: ThreadTeam) -> int:
     """Return the number of the next update, counted from 1 over the run, or 0 if there is none.
 
     The first thread does the updates after `signals[START]`, up to `signals[STOP]`. The second

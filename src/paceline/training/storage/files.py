@@ -28,7 +28,7 @@ from paceline.training.algorithm import Algorithm
 from paceline.training.replay.segments import StoredReplay
 from paceline.training.state import EpisodeStatistics
 from paceline.training.storage.arrays import PolicyHeader, restore, store
-from paceline.training.team_state import Group, RunState, TeamState
+from paceline.training.team_state import AgentGroup, RunState, TeamState
 
 _LOAD_ADVICE = "Use {agent}.load, or paceline.load, which takes the files of any algorithm."
 
@@ -60,7 +60,7 @@ class _Member(msgspec.Struct):
     """One policy of a team. The names of its arrays begin with its position and a slash."""
 
     name: str
-    group: Group
+    group: AgentGroup
     state: PolicyHeader
 
 

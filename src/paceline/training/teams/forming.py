@@ -20,7 +20,7 @@ from paceline.settings.multi_agent import RANDOM
 from paceline.training.algorithm import Algorithm
 from paceline.training.state import TrainingState
 from paceline.training.storage.files import find_saved, read_saved
-from paceline.training.team_state import Group, TeamState
+from paceline.training.team_state import AgentGroup, TeamState
 from paceline.training.teams.new_policies import PolicyMaker, network_settings, random_policy
 
 MAX_POLICIES = 1000
@@ -118,7 +118,7 @@ def _form(
     for key, agents in agents_by_key.items():
         listed = tuple(agents) if roster.is_complete else ()
         if key in names:
-            groups[names[key]] = Group(key.label, listed, groups[names[key]].network)
+            groups[names[key]] = AgentGroup(key.label, listed, groups[names[key]].network)
             continue
         spaces = roster.spaces[agents[0]]
         source = grouping.fixed.get(key.label)
@@ -129,12 +129,12 @@ def _form(
             state, network = _saved_policy(algorithm, source, key.label, agents, spaces)
         elif maker is not None:
             new = maker.make(key, spaces, key.number if states else 0)
-            state = _released(earlier, agents[0], new) or TrainingState(new)
+            state = _formerly_fixed_state(earlier, agents[0], new) or TrainingState(new)
         else:
             continue
         is_label_enough = n_groups_of_label[key.label] == 1 or not roster.is_complete
         name = _unused_name(key.label if is_label_enough else agents[0], groups)
-        groups[name] = Group(key.label, listed, network)
+        groups[name] = AgentGroup(key.label, listed, network)
         states[name] = state
     return replace(team, groups=groups, states=states)
 
@@ -144,7 +144,7 @@ def _without_replaced(
 ) -> TeamState:
     """Drop the policies for which `fixed` has changed, and the agents that go elsewhere now."""
     groups = {
-        name: Group(
+        name: AgentGroup(
             group.label,
             tuple(agent for agent in group.agents if grouping.label_of(agent) == group.label),
             group.network,
@@ -157,13 +157,13 @@ def _without_replaced(
     return replace(earlier, grouping=grouping, groups=groups, states=states)
 
 
-def _released(earlier: TeamState, agent: str, new: Policy) -> TrainingState | None:
+def _formerly_fixed_state(earlier: TeamState, agent: str, new: Policy) -> TrainingState | None:
     """If the agent was held at a saved policy, return that one to go on training from."""
     name = earlier.names_by_key().get(earlier.grouping.key_of(agent, new.plan.spaces))
     if name is None or earlier.states[name].policy.is_random:
         return None
     held = earlier.states[name]
-    if _form_of(held.policy) != _form_of(new):
+    if _architecture_of(held.policy) != _architecture_of(new):
         warn(
             f"{printable(agent)} was held at a policy with another network than this run's, so it "
             "now learns from new weights."
@@ -172,7 +172,7 @@ def _released(earlier: TeamState, agent: str, new: Policy) -> TrainingState | No
     return replace(held, policy=replace(held.policy, spec=new.spec))
 
 
-def _form_of(policy: Policy) -> object:
+def _architecture_of(policy: Policy) -> object:
     """What two policies must share for one's weights to serve the other."""
     shapes = {name: weight.shape for name, weight in policy.weights.items()}
     scaling = (policy.normalizer is None, policy.clip_obs)
@@ -261,7 +261,7 @@ def with_newcomers(
             first = states[same_label[0]].policy.plan.spaces
             raise _unequal_spaces(key.label, "several agents", first, newcomers[key])
         name = _unused_name(key.label, groups)
-        groups[name] = Group(key.label)
+        groups[name] = AgentGroup(key.label)
         states[name] = TrainingState(maker.for_newcomer(key, newcomers[key]))
     return replace(team, groups=groups, states=states)
 

@@ -30,6 +30,14 @@ class NodeLostError(WorkerError):
     """A worker was lost because its Ray node went down, so the environment is not at fault."""
 
 
+class PlayerError(PacelineError, RuntimeError):
+    """A Unity player did not connect, died, hung, or sent what cannot be read."""
+
+
+class EnvStoppedError(PacelineError, RuntimeError):
+    """The user stopped the environment, as by leaving Play in the Unity Editor."""
+
+
 class CommandError(PacelineError, RuntimeError):
     """A command that `paceline race` was timing failed."""
 

@@ -24,7 +24,8 @@ def train(
         option(
             "The environment: a Gymnasium id, module:id or file.py:function. Atari and DeepMind "
             "Control ids look like ALE/Pong-v5 and dm_control/cheetah-run, and a PettingZoo "
-            "environment like mpe2.simple_spread_v4:parallel_env."
+            "environment like mpe2.simple_spread_v4:parallel_env. A Unity ML-Agents game is "
+            "unity:BUILD or unity:editor."
         ),
     ] = None,
     /,
@@ -55,7 +56,7 @@ def train(
         ),
     ] = None,
     behavior: Annotated[
-        str | None, option("Which behavior to use from an ML-Agents trainer config.")
+        str | None, option("Use only this behavior's section of an ML-Agents trainer config.")
     ] = None,
     ray: Annotated[
         str | None,

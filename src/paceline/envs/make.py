@@ -22,6 +22,7 @@ from paceline.envs.stepping.wrappers import (
     with_keys,
     with_time_limit,
 )
+from paceline.envs.unity import opening as unity
 from paceline.settings import references
 from paceline.settings.common import Settings
 from paceline.settings.fields import holds_not_repeatable, parse_fields
@@ -88,6 +89,9 @@ class EnvSource:
     """If it is set, the id's registered vector environment is made, with this many in it."""
     reads_state: bool = False
     """Whether the `state()` of a multi-agent environment is needed."""
+    env_parameters: dict[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+    """A Unity player needs these two as it starts. Other environments get them afterwards."""
 
     @classmethod
     def of(cls, env: Any, settings: Settings) -> "EnvSource":
@@ -99,6 +103,8 @@ class EnvSource:
                 "An Atari game runs in ale-py's own vector, which takes no wrappers or obs_keys. "
                 "Use the Atari settings, or pass a function that makes and wraps the game."
             )
+        if references.is_unity(env):
+            unity.require_settings_for_unity(settings)
         return cls(
             env,
             settings.env_kwargs,
@@ -108,7 +114,13 @@ class EnvSource:
             settings.wrappers,
             settings.obs_keys,
             settings.grids_are_images,
+            env_parameters=settings.env_parameters,
+            seed=settings.seed,
         )
+
+    @property
+    def is_unity(self) -> bool:
+        return references.is_unity(self.env)
 
     @property
     def is_atari(self) -> bool:
@@ -142,12 +154,14 @@ class EnvSource:
         """Import what the environment's name stands for, and refuse an unknown name.
 
         No environment is made. Returns the class or the function that makes it, or None if `env`
-        is not a name, or is an Atari game or a dm_control task.
+        is not a name, or is an Atari game, a Unity game or a dm_control task.
         """
         for wrapper in self.wrappers:
             maker_of(wrapper)
         if atari_game(self.env):
             spec_of(self.env)
+        elif self.is_unity:
+            unity.executable_of(self.env)
         elif isinstance(self.env, str) and dm_control.is_task(self.env):
             dm_control.find_task(self.env)
         elif isinstance(self.env, str):
@@ -164,6 +178,8 @@ class EnvSource:
 
     def open_any(self, index: int, *, skip_order_check: bool = False) -> AnyEnv | AgentEnv:
         """Do as `open` does, but also take an environment of many agents."""
+        if self.is_unity:
+            return unity.open_game(self.env, self.env_kwargs, self.env_parameters, index, self.seed)
         made, time_limit = self.make_unadapted(index, skip_order_check=skip_order_check)
         if isinstance(made, AgentEnv):
             return made
@@ -194,6 +210,11 @@ class EnvSource:
         if self.is_atari:
             assert self.atari is not None
             return AtariGame(self.env, self.atari, self.env_kwargs), None
+        if self.is_unity:
+            raise InputError(
+                f"{self.label} is a Unity game, which can only be trained on and evaluated in. The "
+                "report of a run on it shows where the time went."
+            )
         if holds_not_repeatable(self.env_kwargs):
             raise InputError(f"env_kwargs could not be stored: {self.env_kwargs}. Pass it again.")
         maker = names.look_up(self.env) if isinstance(self.env, str) else self.env

@@ -151,6 +151,11 @@ def open_rendering(source: EnvSource, index: int, on_step: OnStep) -> gym.Env[An
 
     The caller must close it, unless `source` is the user's own instance.
     """
+    if source.is_unity:
+        raise InputError(
+            f"{source.label} is a Unity game, which shows itself in its own window. Watch it with: "
+            "paceline eval RUN --env-kwargs no_graphics=false,time_scale=1,width=960,height=540"
+        )
     choose_renderer()
     # Otherwise pygame looks for a sound device, and prints errors if there is none.
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")

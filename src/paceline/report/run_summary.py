@@ -104,9 +104,11 @@ class RunSummary:
 
 
 def is_env_metric(name: str) -> bool:
-    """Return whether the metric came from the environment's `info`."""
+    """Return whether the metric is the environment's: from its `info`, a statistic or a lesson."""
     is_success_rate = name.endswith("success_rate") and not metrics.is_of_a_policy(name)
-    return name.startswith("info/") or is_success_rate
+    return is_success_rate or name.startswith(
+        ("info/", metrics.STATISTIC_PREFIX, metrics.LESSON_PREFIX)
+    )
 
 
 def is_return_of_a_policy(name: str) -> bool:

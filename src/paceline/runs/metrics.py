@@ -16,6 +16,8 @@ from paceline.base.text import cannot_read
 FORMAT_VERSION = 1
 MAX_ROW_BYTES = 1024 * 1024
 _POLICY_PREFIX = "policy/"
+STATISTIC_PREFIX = "stats/"
+LESSON_PREFIX = "lesson/"
 
 
 def _to_json_value(value: Any) -> Any:

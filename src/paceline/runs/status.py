@@ -16,7 +16,7 @@ from typing import Annotated, Literal, Self
 
 import msgspec
 
-from paceline.base.errors import InputError, PacelineError, StorageError
+from paceline.base.errors import EnvStoppedError, InputError, PacelineError, StorageError
 from paceline.base.files import write_atomically
 from paceline.base.formats import parse_versioned
 from paceline.base.processes.table import start_time_of
@@ -114,6 +114,9 @@ class Heartbeat:
         status = self.final_status = Status("finished", socket.gethostname())
         if isinstance(error, KeyboardInterrupt):
             status.state = "stopped"
+        elif isinstance(error, EnvStoppedError):
+            status.state = "stopped"
+            status.cause = str(error)
         elif is_clean_exit(error):
             status.state = "stopped"
             status.cause = "sys.exit() was called before the run had ended."

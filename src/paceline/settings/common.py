@@ -5,6 +5,7 @@ from typing import Any, Final, Self
 
 from paceline.settings import structures
 from paceline.settings.fields import Group, fields_of, setting
+from paceline.settings.unity import parameters
 from paceline.settings.values import boolean, choice, count, optional, real
 from paceline.settings.wrappers import Wrapper, wrapper_list
 
@@ -24,6 +25,9 @@ class Settings:
         "The number of copies of the environment.")
     env_kwargs: dict[str, Any] = setting(None, structures.keywords, Group.ENVIRONMENT,
         "Keyword arguments for making the environment, such as '{g: 9.81}'.")
+    env_parameters: dict[str, Any] = setting(None, parameters.env_parameters, Group.ENVIRONMENT,
+        "Numbers, samplers and curricula for the environment, such as '{mass: 2}'. They are "
+        "written as ML-Agents' environment_parameters are.")
     max_episode_steps: int | None = setting(None, optional(count()), Group.ENVIRONMENT,
         "A time limit in simulator steps. It replaces a registered environment's own.")
     wrappers: tuple[Wrapper, ...] = setting(None, wrapper_list, Group.ENVIRONMENT,
@@ -135,6 +139,10 @@ class Settings:
     def for_agents(self, n_envs: int, n_agents: int, rollout_size: int | None) -> Self:
         """Do the same for multi-agent environments, which each begin with `n_agents`."""
         return replace(self, n_envs=n_envs)
+
+    def for_policy(self, label: str) -> Self:
+        """The settings of the policy that a group of agents with this label shares."""
+        return self
 
     def with_n_envs(self, n_envs: int) -> Self:
         """The settings that a run with this many environments stores. This gives no warning."""

@@ -33,6 +33,8 @@ class Config:
     """Whether a run wrote the file, as the record of its settings."""
     rollout_size: int | None = None
     """ML-Agents' way to give `n_steps`: the steps of a rollout over all environments."""
+    behaviors: tuple[str, ...] | None = None
+    """The behaviours that a Unity game may have, by ML-Agents' file. With None, any will do."""
     notes: tuple[str, ...] = ()
     """Sentences that tell the user how a file of ML-Agents' or RL Zoo's was understood."""
 
@@ -88,7 +90,7 @@ def parse_config(
         named = _pop_algorithm(data) or (zoo.algorithm_of(path) if is_zoos else None)
         schema = schemas(named or (UNNAMED_ALGORITHM if is_from_run else None))
         if not is_zoos and mlagents.is_trainer_file(data, schema):
-            return _from_mlagents(data, schema, path, behavior)
+            return _from_mlagents(data, schemas, path, behavior, env)
         if behavior is not None:
             raise InputError("behavior chooses within an ML-Agents file, and this is not one.")
         return _from_zoo(data, schema, path, env) if is_zoos else _from_own_format(data, schema)
@@ -114,21 +116,11 @@ def by_plain_names(data: dict[Any, Any]) -> dict[str, Any]:
     return given
 
 
-def _from_mlagents(data: dict[Any, Any], schema: Schema, path: Path, behavior: Any) -> Config:
-    if mlagents.RECIPE not in schema.recipes:
-        raise InputError(
-            f"it is an ML-Agents file, which {schema.class_name} cannot follow. Use PPO "
-            f"(--algo ppo), or give {schema.class_name} its settings by paceline's names."
-        )
-    translation = mlagents.translate(data, path.name, behavior, schema)
-    return Config(
-        schema,
-        steps=translation.steps,
-        recipe=mlagents.RECIPE,
-        settings=translation.settings,
-        rollout_size=translation.rollout_size,
-        notes=translation.notes,
-    )
+def _from_mlagents(
+    data: dict[Any, Any], schemas: SchemaLookup, path: Path, behavior: Any, env: Any
+) -> Config:
+    translation = mlagents.translate(data, path.name, behavior, env, schemas)
+    return Config(recipe=mlagents.RECIPE, **translation._asdict())
 
 
 def _from_zoo(data: dict[Any, Any], schema: Schema, path: Path, env: Any) -> Config:

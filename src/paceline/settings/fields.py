@@ -101,17 +101,17 @@ def _plain_setting(value: Any) -> Any:
         return [list(convolution) for convolution in value]
     if isinstance(value, tuple) and all(isinstance(each, Wrapper) for each in value):
         return list(map(_plain_wrapper, value))
-    return _plain_value(value, depth=0)
+    return plain_value(value)
 
 
 def _plain_wrapper(wrapper: Wrapper) -> Any:
-    name = _plain_value(wrapper.maker, depth=0)
-    kwargs = _plain_value(wrapper.kwargs, depth=0)
+    name = plain_value(wrapper.maker)
+    kwargs = plain_value(wrapper.kwargs)
     _drop_oversized_values(kwargs, "A wrapper")
     return {name: kwargs} if kwargs else name
 
 
-def _plain_value(value: Any, depth: int) -> Any:
+def plain_value(value: Any, depth: int = 0) -> Any:
     """`value` as YAML can hold it, or else a mark that says it could not be stored."""
     if value is None or type(value) in (bool, int, float, str):
         return value
@@ -120,9 +120,9 @@ def _plain_value(value: Any, depth: int) -> Any:
         return value.item()
     if depth < _MAX_STORED_DEPTH:
         if type(value) is dict and all(type(key) in (str, int) for key in value):
-            return {key: _plain_value(each, depth + 1) for key, each in value.items()}
+            return {key: plain_value(each, depth + 1) for key, each in value.items()}
         if type(value) in (list, tuple) and len(value) <= _MAX_STORED_ITEMS:
-            return type(value)(_plain_value(each, depth + 1) for each in value)
+            return type(value)(plain_value(each, depth + 1) for each in value)
     if depth == 0 and callable(value):
         return references.reference_to(value)
     return references.not_repeatable(type(value).__name__)

@@ -133,15 +133,18 @@ class OffPolicySettings(Settings):
 
     def describe_updates(self) -> str:
         """Say how much is learned from each step, which more environments can lower."""
-        noun = "update" if self.updates_per_step == 1 else "updates"
-        sentence = (
-            f"Making {self.updates_per_step:.3g} {noun} per step, with minibatches of "
-            f"{self.batch_size:,}, after the first {self.learning_starts:,} steps."
-        )
+        sentence = self.describe_rate(self.updates_per_step)
         if self.n_envs > 1 and not self.is_update_count_a_ratio:
             with_one = f"{self.updates_per_step * self.n_envs:.3g}{_PER_STEP}"
             sentence += f" To keep the rate of one environment, set gradient_steps='{with_one}'."
         return sentence
+
+    def describe_rate(self, updates_per_step: float) -> str:
+        noun = "update" if updates_per_step == 1 else "updates"
+        return (
+            f"Making {updates_per_step:.3g} {noun} per step, with minibatches of "
+            f"{self.batch_size:,}, after the first {self.learning_starts:,} steps."
+        )
 
     def random_action_rate(self, steps: Any, total_steps: int) -> Any:
         """The probability of a uniformly random action after `learning_starts`.
@@ -184,6 +187,7 @@ def off_policy_schema(
     settings_type: type[OffPolicySettings],
     recipe: Mapping[str, Any],
     for_large_observations: Mapping[str, Any] | None = None,
+    other_recipes: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Schema:
     """The schema of an algorithm with one tuned `recipe`, and its changes for large inputs."""
     recipes = {_DEFAULT: recipe}
@@ -196,7 +200,7 @@ def off_policy_schema(
     return Schema(
         algorithm=algorithm,
         settings_type=settings_type,
-        recipes={**recipes, PLAIN_RECIPE: {}},
+        recipes={**recipes, PLAIN_RECIPE: {}, **(other_recipes or {})},
         default_recipe=default_recipe,
         defaults_for=lambda _kind: {},
         network_settings=("net_arch", "activation"),

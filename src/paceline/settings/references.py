@@ -17,6 +17,8 @@ from paceline.base.paths import as_path
 
 _REFERENCE = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
 _PLACEHOLDER_PREFIX = "<not repeatable: "
+UNITY = "unity:"
+UNITY_EDITOR = "unity:editor"
 COPIES = "PACELINE_COPIES"
 """On a Ray node, this environment variable names the folder with copies of the driver's files."""
 # The module of each file that a reference has loaded. With this, a file runs only once, and
@@ -28,8 +30,31 @@ def is_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None
 
 
+def is_unity(env: object) -> bool:
+    """Whether `env` is `unity:BUILD` or `unity:editor`.
+
+    A module that is itself called `unity` keeps its names. A build then needs `./` before its own.
+    """
+    if not isinstance(env, str) or not env.startswith(UNITY):
+        return False
+    target = env.removeprefix(UNITY)
+    if env == UNITY_EDITOR or target.startswith((".", "~")) or Path(target).is_absolute():
+        return True
+    spec = importlib.util.find_spec("unity")
+    is_installed = spec is not None and spec.origin is not None  # A mere folder has no origin.
+    return not (is_installed or Path("unity.py").is_file() or Path("unity/__init__.py").is_file())
+
+
+def unity_build(path: str) -> str:
+    """The name of the build at `path`, which works from any folder."""
+    # A link is not followed, since a player looks for its data beside the name that it runs under.
+    return f"{UNITY}{as_path(path, 'The build').absolute()}"
+
+
 def label(name: str) -> str:
     """Shorten an environment's name for display: `/home/me/sim.py:Rover` gives `sim.py:Rover`."""
+    if is_unity(name):
+        return UNITY + Path(name.removeprefix(UNITY)).name
     return Path(name).name if ".py:" in name else name
 
 
@@ -146,6 +171,8 @@ def _get_attribute(module: ModuleType, name: str) -> Any:
 
 
 def with_absolute_path(name: str) -> str:
-    """Make the path in `file.py:name` absolute, so that the reference works from any folder."""
+    """Make the path in `file.py:name` or `unity:BUILD` absolute, to work from any folder."""
+    if is_unity(name):
+        return name if name == UNITY_EDITOR else unity_build(name.removeprefix(UNITY))
     source, _, attribute = name.rpartition(":")
     return f"{_resolve(source)}:{attribute}" if source.endswith(".py") else name

@@ -14,7 +14,8 @@ from paceline.base.errors import InputError, short_repr
 from paceline.settings import references
 from paceline.settings.common import ATARI_SETTINGS, Settings
 from paceline.settings.config import Config, read_optional_config
-from paceline.settings.fields import holds_not_repeatable
+from paceline.settings.fields import holds_not_repeatable, to_plain
+from paceline.settings.multi_agent import ANY_OTHER
 from paceline.settings.recipes import (
     ATARI_FRAMES,
     PLAIN_RECIPE,
@@ -45,6 +46,8 @@ _FIXED_FOR_A_RUN = (
     "fixed",
     "seed",
 )
+# A run on several players can go on in the Editor, of which there is only one.
+_FOR_THE_EDITOR = {"n_envs": 1, "workers": 0, "eval_every": None}
 _UNKNOWN_KIND = EnvKind()
 _CONFIG_ADVICE = "Use {agent}(config=...)."
 
@@ -61,6 +64,8 @@ class Request:
     steps: int | None = None
     rollout_size: int | None = None
     """An ML-Agents file's steps of a rollout, over all environments."""
+    behaviors: tuple[str, ...] | None = None
+    """The behaviours that a Unity game may have, by that file. With None, any will do."""
     notes: tuple[str, ...] = ()
     """Sentences that tell the user how a file of ML-Agents' or RL Zoo's was understood."""
     ray: str | None = None
@@ -92,16 +97,16 @@ class Request:
         if env is None:
             env = file.env
         if isinstance(env, str):
-            env = references.with_absolute_path(
-                env
-            )  # The environment may change the working directory.
+            # The environment may change the working directory.
+            env = references.with_absolute_path(env)
         return cls(
             schema,
             env,
-            given=file.settings | given,
+            given=_overridden(file.settings, given, env),
             recipe=file.recipe if recipe is None else schema.parse_recipe(recipe),
             steps=file.steps,
-            rollout_size=None if "n_steps" in given else file.rollout_size,
+            rollout_size=None if {"n_steps", "update_every"} & set(given) else file.rollout_size,
+            behaviors=file.behaviors,
             notes=file.notes,
             ray=ray,
         )
@@ -147,10 +152,13 @@ class Request:
             )
         refuse_changes("Cannot resume the run", changes, advice)
         given = {name: value for name, value in self.given.items() if name != "seed"}
+        inherited = saved.settings | (
+            _FOR_THE_EDITOR if env_name == references.UNITY_EDITOR else {}
+        )
         return replace(
             self,
             env=saved.env if self.env is None else self.env,
-            given=saved.settings | given,
+            given=_overridden(inherited, given, saved.env),
             recipe=saved.recipe,
             steps=self.steps or saved.steps,
         )
@@ -165,7 +173,7 @@ class Request:
         if env_name is not None and not _is_same_env(saved.env or "", env_name):
             inherited |= {"env_kwargs": {}, "vectorized": False}
             if not _may_be_same_env(saved.env or "", env_name):
-                inherited["max_episode_steps"] = None
+                inherited |= {"max_episode_steps": None, "env_parameters": {}}
         if env_name is not None and bool(atari_game(saved.env)) != bool(atari_game(env_name)):
             # A game that the user made comes with its wrappers, and counts its limit in steps.
             for name in (*ATARI_SETTINGS, *ATARI_FRAMES, "max_episode_steps"):
@@ -178,20 +186,45 @@ class Request:
                 inherited.pop(name, None)
             if "n_envs" in self.schema.recipes.get(recipe or "", {}):
                 recipe = PLAIN_RECIPE
-        return Request(self.schema, self.env, inherited | self.given, recipe)
+        if self.env == references.UNITY_EDITOR:
+            inherited |= _FOR_THE_EDITOR
+        given = _overridden(inherited, self.given, self.env or saved.env)
+        return Request(self.schema, self.env, given, recipe)
 
     def _policy_changes(self, saved: Config) -> list[str]:
         return self._changes(saved, (*self.schema.network_settings, *_FIXED_FOR_A_POLICY))
 
     def _changes(self, saved: Config, names: tuple[str, ...]) -> list[str]:
         """Describe how the given settings among `names` differ from the saved ones."""
-        before = self.schema.plain(saved.settings)
-        now = self.schema.plain(self.given)
-        return [
-            f"{name} was {short_repr(before[name])} and is now {short_repr(now[name])}"
-            for name in names
-            if name in self.given and _is_change(name, before[name], now[name])
-        ]
+        then = saved.all_settings()
+        asked = self.schema.settings_type(**_overridden(saved.settings, self.given, saved.env))
+        if references.is_unity(saved.env):  # Its env_kwargs only say how to run the player.
+            names = tuple(name for name in names if name != "env_kwargs")
+        changes = []
+        sections = saved.settings.get("policy_settings") or self.given.get("policy_settings")
+        for label in sections or [ANY_OTHER]:
+            before, now = to_plain(then.for_policy(label)), to_plain(asked.for_policy(label))
+            changes += [
+                f"{name} was {short_repr(before[name])} and is now {short_repr(now[name])}"
+                for name in names
+                if _is_change(name, before[name], now[name])
+            ]
+        return list(dict.fromkeys(changes))
+
+
+def _overridden(lower: Mapping[str, Any], upper: Mapping[str, Any], env: Any) -> dict[str, Any]:
+    """Lay settings over those of a file or of a run, also where single policies had their own."""
+    replaced = {*upper, "update_every"} if "n_steps" in upper else set(upper)
+    merged = {name: value for name, value in lower.items() if name not in replaced}
+    if "policy_settings" in merged:
+        merged["policy_settings"] = {
+            label: {name: value for name, value in own.items() if name not in replaced}
+            for label, own in merged["policy_settings"].items()
+        }
+    merged |= upper
+    if "env_kwargs" in upper and references.is_unity(env):
+        merged["env_kwargs"] = lower.get("env_kwargs", {}) | upper["env_kwargs"]
+    return merged
 
 
 def _is_change(name: str, before: Any, now: Any) -> bool:
@@ -220,7 +253,9 @@ def _may_be_same_env(first: str, second: str) -> bool:
 
 
 def _is_same_env(first: str, second: str) -> bool:
-    return identity(first) == identity(second)
+    """A Unity game may be built anew under any name, or played in the Editor."""
+    are_unity = references.is_unity(first) and references.is_unity(second)
+    return are_unity or identity(first) == identity(second)
 
 
 def identity(name: str) -> str:

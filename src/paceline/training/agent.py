@@ -1,6 +1,7 @@
 """The base class of every algorithm's agent, which holds all of an agent's public members."""
 
 import contextlib
+import dataclasses
 import os
 import weakref
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from paceline.networks.policy import Policy
 from paceline.runs.folder import RunFolder
 from paceline.runs.status import is_running
 from paceline.settings.fields import to_plain
-from paceline.settings.references import is_not_repeatable
+from paceline.settings.references import UNITY_EDITOR, is_not_repeatable
 from paceline.settings.request import Request
 from paceline.settings.values import boolean, count, optional, parse
 from paceline.training import run, signatures
@@ -33,7 +34,7 @@ from paceline.training.output.progress import progress_display
 from paceline.training.result import Result, result_of
 from paceline.training.session import Session, loaded_session
 from paceline.training.storage.files import Saved, find_saved, read_saved, write_saved
-from paceline.training.team_state import state_for
+from paceline.training.team_state import TeamState, state_for
 
 PathLike = str | os.PathLike[str]
 _Agent = TypeVar("_Agent", bound="Agent")
@@ -174,9 +175,12 @@ class Agent(Cloudpickled):
         It is in the units of the rewards, whatever `normalize_reward` and `reward_scale` are. A
         central critic also needs the environment's `state()`, as `env_state`.
         """
-        moments = state_for(self._session.state, agent).return_moments
+        run_state, settings = self._session.state, self._session.settings
+        moments = state_for(run_state, agent).return_moments
+        if isinstance(run_state, TeamState) and not run_state.source_of(run_state.name_for(agent)):
+            settings = settings.for_policy(run_state.groups[run_state.name_for(agent)].label)
         return_std = 1.0 if moments is None else float(moments.std[0])
-        unit = return_std / self._session.settings.reward_scale
+        unit = return_std / settings.reward_scale
         return self._policy(agent).value(observation, state, episode_start, env_state) * unit
 
     def action_probs(
@@ -238,8 +242,11 @@ class Agent(Cloudpickled):
         given = self._own_algorithm.schema.parse(settings)
         fixed = given.pop("fixed", {})
         source, env_settings = session.source_for(env, given)
+        source = dataclasses.replace(source, seed=seed)
         if source.is_instance and source.env is session.source.env:
             self._interrupt_training_episodes()
+        if source.label == session.source.label == UNITY_EDITOR and not self._is_learning:
+            session.close()  # There is only one Editor.
         index = playing.unused_env_index(session.settings) if self._has_open_training_envs() else 0
         with (
             contextlib.closing(open_batch(source, range(index, index + 1)))
@@ -249,7 +256,7 @@ class Agent(Cloudpickled):
             action = "The environment does not fit the policy"
             state = session.state
             evaluator = Evaluator(action, session.algorithm, env_settings, state, batch.info, fixed)
-            return evaluator.evaluate(state, batch, episodes, stochastic, seed)
+            return evaluator.evaluate(state, session.lessons, batch, episodes, stochastic, seed)
 
     def _interrupt_training_episodes(self) -> None:
         if self._is_learning:
@@ -285,14 +292,16 @@ class Agent(Cloudpickled):
         if file.suffix.lower() == ".zip":
             warn(f"{file} holds safetensors and is no SB3 zip: paceline loads it, and SB3 cannot.")
 
-    def export(self, path: PathLike, *, agent: Any = None) -> None:
+    def export(self, path: PathLike, *, agent: Any = None, unity: bool = False) -> None:
         """Write an ONNX model that gives the actions of `predict` for a batch of raw observations.
 
         It needs the `onnx` extra. For a loaded policy with your own encoder, that is imported.
-        Several policies get a file each, with their names added, unless `agent` chooses one.
+        Several policies get a file each, with their names added, unless `agent` chooses one. With
+        `unity`, the model is one for an ML-Agents agent in Unity.
         """
         session = self._session
-        export_models(session.state, session.source.label, as_path(path, "path"), agent)
+        for_unity = parse("unity", boolean, unity)
+        export_models(session.state, session.source.label, as_path(path, "path"), agent, for_unity)
 
     def close(self) -> None:
         """Close the environments that the agent made. A later `learn` makes them again."""

@@ -14,6 +14,7 @@ from paceline.envs.make import EnvSource
 from paceline.settings.request import Request
 from paceline.timing.account import Account
 from paceline.training.algorithm import Algorithm
+from paceline.training.curriculum import Lessons
 from paceline.training.resolve import ResolvedRequest
 from paceline.training.session import Session
 from paceline.training.team_state import RunState
@@ -29,6 +30,7 @@ class Snapshot:
     state: RunState
     account: Account
     total_steps: int | None
+    lessons: Lessons
     transitions: NDArray[np.float32] | None
     """The records of the replay buffer, oldest first. They end at the state's step count."""
 
@@ -52,12 +54,15 @@ def snapshot_of(session: Session) -> Snapshot:
     del fields["schema"]
     account = copy.deepcopy(session.recorder.account)
     transitions = session.copy_of_transitions()
-    return Snapshot(fields, resolved, session.state, account, session.total_steps, transitions)
+    progress = (session.total_steps, session.lessons)
+    return Snapshot(fields, resolved, session.state, account, *progress, transitions)
 
 
 def session_from(snapshot: Snapshot, algorithm: Algorithm[Any]) -> Session:
     request = Request(algorithm.schema, **snapshot.request)
-    session = Session.closed(algorithm, request, snapshot.resolved, snapshot.state)
+    session = Session.closed(
+        algorithm, request, snapshot.resolved, snapshot.state, snapshot.lessons
+    )
     session.recorder.continue_from(copy.deepcopy(snapshot.account))
     session.total_steps = snapshot.total_steps
     if snapshot.transitions is not None:

@@ -3,20 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from paceline.base.errors import InputError
-from paceline.collection.seeding import fresh_seed
+from paceline.base.errors import InputError, short_repr
 from paceline.envs.agents.grouping import Grouping
 from paceline.envs.make import EnvSource
 from paceline.envs.spaces.plan import SpacePlan
 from paceline.envs.stepping.transitions import EnvInfo, Roster
 from paceline.networks.compute import Compute
 from paceline.settings.common import ATARI_SETTINGS, Settings
-from paceline.settings.multi_agent import MultiAgentSettings
+from paceline.settings.multi_agent import MultiAgentSettings, no_section_error
 from paceline.settings.recipes import LARGE_OBSERVATION, EnvKind
 from paceline.settings.request import Request
-from paceline.training.algorithm import Algorithm, MultiAgentAlgorithm
+from paceline.training.algorithm import Algorithm, MultiAgentAlgorithm, OneBehaviorAlgorithm
 from paceline.training.teams.forming import sort_into_groups
 from paceline.training.teams.new_policies import require_something_to_learn
+from paceline.training.teams.one_behavior import behaviors_in
 
 _SETTINGS_FOR_OPENING = (
     "n_envs",
@@ -56,13 +56,22 @@ def open_the_same_envs(first: Settings, second: Settings) -> bool:
     )
 
 
-def resolve(algorithm: Algorithm[Any], request: Request, info: EnvInfo) -> ResolvedRequest:
-    """Choose the recipe and the compute for the open environments, and draw a seed."""
+def resolve(
+    algorithm: Algorithm[Any], request: Request, info: EnvInfo, drawn_seed: int
+) -> ResolvedRequest:
+    """Choose the recipe and the compute for the open environments.
+
+    `drawn_seed` serves if the request has none.
+    """
     if info.roster is None:
         kind, settings, compute = _resolve_for_one_agent(algorithm, request, info)
+    elif info.roster.has_behaviors and isinstance(algorithm, OneBehaviorAlgorithm):
+        _require_one_behavior(algorithm, request, info.roster)
+        kind, settings, compute = _resolve_for_one_agent(algorithm, request, info)
+        algorithm.check_for_one_behavior(settings)
     else:
         kind, settings, compute = _resolve_for_many(algorithm, request, info.n_envs, info.roster)
-    seed = fresh_seed() if settings.seed is None else settings.seed
+    seed = drawn_seed if settings.seed is None else settings.seed
     settings = replace(settings, seed=seed, workers=settings.n_workers)
     source = EnvSource.of(request.env, settings)
     recipe = request.recipe_name(kind)
@@ -95,6 +104,22 @@ def _resolve_for_one_agent(
     return kind, settings, algorithm.select_compute(plan, spec, settings)
 
 
+def _require_one_behavior(algorithm: Algorithm[Any], request: Request, roster: Roster) -> None:
+    behaviors = behaviors_in(roster)
+    if len(behaviors) > 1:
+        raise InputError(
+            f"The game has the behaviours {short_repr(behaviors)}, but "
+            f"{algorithm.schema.class_name} trains a single one. Use PPO (--algo ppo)."
+        )
+    if request.behaviors is not None and behaviors[0] not in request.behaviors:
+        raise no_section_error(behaviors[0], request.behaviors)
+    if SpacePlan(next(iter(roster.spaces.values()))).actions.heads:
+        raise InputError(
+            f"The behaviour {short_repr(behaviors[0])} has discrete actions, and paceline's "
+            f"{algorithm.schema.class_name} takes only continuous ones. Use PPO for it."
+        )
+
+
 def _resolve_for_many(
     algorithm: Algorithm[Any], request: Request, n_envs: int, roster: Roster
 ) -> tuple[EnvKind, Settings, Compute]:
@@ -106,18 +131,17 @@ def _resolve_for_many(
             "cannot train. Only PPO can: use PPO (--algo ppo)."
         )
     groups = sort_into_groups(Grouping(given.policies, given.fixed), roster)
-    learning = [agents for key, agents in groups.items() if key.label not in given.fixed]
+    learning = {key: agents for key, agents in groups.items() if key.label not in given.fixed}
     if not learning:
         raise InputError("fixed names every agent, so none would learn. Leave one out of it.")
-    plans = [SpacePlan(roster.spaces[agents[0]]) for agents in learning]
-    for agents, plan in zip(learning, plans, strict=True):
-        require_something_to_learn(plan, agents[0])
-    kind = _kind_of(plans)
+    plans = {key: SpacePlan(roster.spaces[agents[0]]) for key, agents in learning.items()}
+    for key, plan in plans.items():
+        require_something_to_learn(plan, learning[key][0])
+    kind = _kind_of(list(plans.values()))
     settings = request.final_settings(kind, n_envs, len(roster.spaces))
-    computes = [
-        algorithm.select_compute(
-            plan, algorithm.network_spec(plan, settings), settings, len(agents)
-        )
-        for agents, plan in zip(learning, plans, strict=True)
-    ]
+    computes = []
+    for key, plan in plans.items():
+        own = settings.for_policy(key.label)
+        spec = algorithm.network_spec(plan, own)
+        computes.append(algorithm.select_compute(plan, spec, own, len(learning[key])))
     return kind, settings, max(computes, key=lambda each: (each.learner == "torch", each.threads))

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from paceline.base.errors import InputError, NodeLostError, StorageError
+from paceline.base.errors import EnvStoppedError, InputError, NodeLostError, StorageError
 from paceline.base.warnings import warn
 from paceline.envs.adapters import atari
 from paceline.runs.folder import RunFolder
@@ -18,6 +18,7 @@ from paceline.timing.account import Account, mark_timeline
 from paceline.timing.data.evidence import Training
 from paceline.training.algorithm import Algorithm, Iteration, Metrics
 from paceline.training.callbacks import OnIteration
+from paceline.training.curriculum import Curriculum
 from paceline.training.evaluation.periodic import PeriodicTasks, row_that_lacks_its_evaluation
 from paceline.training.interrupts import Interrupts
 from paceline.training.output.loggers import Logger, LoggerOptions
@@ -25,6 +26,7 @@ from paceline.training.output.progress import Progress
 from paceline.training.output.run_writer import RunWriter
 from paceline.training.replay.files import ReplayFiles
 from paceline.training.session import Session, stored_name
+from paceline.training.state import FinishedEpisodes
 from paceline.training.storage.files import read_saved
 from paceline.training.team_state import TeamState
 from paceline.training.teams.forming import describe_groups
@@ -72,7 +74,11 @@ def learn(
         session.total_steps = total_steps
         stack.callback(progress.end)
         run = _Run(session, total_steps, folder, claim, on_iteration, progress)
-        run.train(logger_options, unevaluated_row)
+        try:
+            run.train(logger_options, unevaluated_row)
+        except EnvStoppedError as stop:  # The run has been saved, as it is after any error.
+            session.close()
+            progress.say(f"{stop} Training ends at step {session.state.steps:,}.")
 
 
 def _unfinished_budget(folder: RunFolder, session: Session) -> int | None:
@@ -142,6 +148,9 @@ class _Run:
         self._heartbeat: Heartbeat | None = None
         self._loggers: list[Logger] = []
         self._missing_info_keys = session.settings.log_info
+        self._curriculum = Curriculum(session.settings)
+        self._must_reset = False
+        """Whether a new lesson requires that all episodes begin again."""
 
     def train(self, logger_options: LoggerOptions, unevaluated_row: Metrics | None) -> None:
         session = self._session
@@ -183,6 +192,9 @@ class _Run:
         if isinstance(session.state, TeamState):
             for line in describe_groups(session.state):
                 say(line)
+        for line in self._curriculum.describe(session.lessons):
+            say(line)
+        self._curriculum.warn_of_unknown_policies(session.state)
         if session.has_lost_its_replay_buffer():
             say("The replay buffer starts empty: the earlier steps' transitions were not kept.")
         if session.source.is_atari:
@@ -213,13 +225,16 @@ class _Run:
         self._interrupts.release()
 
     def _iterations(self) -> Iterator[Iteration]:
-        """If Ray loses a node, the workers start again on the nodes that are left."""
+        """The trainer starts again if a lesson requires a reset, or if Ray loses a node."""
         session = self._session
         steps_at_last_loss = None
         while session.state.steps < self._total_steps:
             try:
                 trainer = session.trainer(self._progress.say)
-                yield from trainer.train(session.state, self._total_steps, self._on_progress)
+                for iteration in trainer.train(session.state, self._total_steps, self._on_progress):
+                    yield iteration
+                    if self._must_reset:
+                        break
             except NodeLostError as error:
                 steps = session.state.steps
                 if steps == steps_at_last_loss:
@@ -229,8 +244,6 @@ class _Run:
                     f"{error} Making the environments again, to go on from step {steps:,}."
                 )
                 session.close()
-            else:
-                return
 
     def _on_progress(self, steps_in_iteration: int) -> float:
         due = self._progress.on_progress(steps_in_iteration)
@@ -247,6 +260,8 @@ class _Run:
         steps_before = session.state.steps
         session.recorder.add_steps(state.steps - steps_before)
         session.state = state
+        metrics |= self._curriculum.metrics(session.lessons)
+        has_new_lesson = self._advance_lessons(finished)
         account = session.recorder.account
         mark_timeline(account)
         session.recorder.measure()
@@ -258,6 +273,8 @@ class _Run:
         try:
             self._periodic.save_if_due(steps_before, self._writer)
             self._interrupts.release()
+            if has_new_lesson:
+                session.send_parameters()
             own_metrics |= self._periodic.evaluate_if_due(
                 steps_before, self._writer, self._on_progress
             )
@@ -276,6 +293,18 @@ class _Run:
             self._writer.save(session.saved(checkpoint=True))
         self._progress.advance(state.steps, state.episodes.mean_return)
         return should_continue
+
+    def _advance_lessons(self, finished: FinishedEpisodes) -> bool:
+        """Return whether any parameter has reached a new lesson."""
+        session = self._session
+        progress = session.state.steps / self._total_steps
+        reached, self._must_reset = self._curriculum.advance(session.lessons, finished, progress)
+        session.lessons = {**session.lessons, **reached}
+        for line in self._curriculum.describe(session.lessons, reached):
+            self._progress.say(f"Step {session.state.steps:,}. {line}")
+        if self._must_reset:
+            session.restart_episodes()
+        return bool(reached)
 
     def _finish(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         """Save the last whole iteration, unless the disk is what failed."""

@@ -12,12 +12,14 @@ from paceline.base.closing import close_each
 from paceline.base.errors import InputError
 from paceline.collection.opening import AnyCollector, open_collector
 from paceline.collection.protocols import Collector
+from paceline.collection.seeding import fresh_seed
 from paceline.collection.teams.protocols import TeamCollector
 from paceline.envs.batch import AnyBatch
 from paceline.envs.make import EnvSource
 from paceline.runs.folder import RunFolder
 from paceline.settings.common import Settings
 from paceline.settings.config import Config
+from paceline.settings.multi_agent import MultiAgentSettings
 from paceline.settings.off_policy import OffPolicySettings
 from paceline.settings.recipes import PLAIN_RECIPE
 from paceline.settings.request import Request, refuse_changes
@@ -26,10 +28,12 @@ from paceline.timing.recording.recorder import Recorder
 from paceline.training.algorithm import (
     Algorithm,
     MultiAgentAlgorithm,
+    OneBehaviorAlgorithm,
     TeamContext,
     Trainer,
     TrainerContext,
 )
+from paceline.training.curriculum import Lessons, send_parameters
 from paceline.training.replay.buffer import ReplayBuffer
 from paceline.training.replay.files import ReplayFiles
 from paceline.training.replay.segments import StoredReplay
@@ -39,6 +43,7 @@ from paceline.training.state import TrainingState
 from paceline.training.storage.files import Saved
 from paceline.training.team_state import RunState, TeamState
 from paceline.training.teams.new_policies import PolicyMaker
+from paceline.training.teams.one_behavior import as_team, behaviors_in
 
 if TYPE_CHECKING:
     from paceline.training.output.run_writer import RunWriter
@@ -62,6 +67,7 @@ class Session:
         `to_reread` are the keys of `fixed` that the user gave anew for `saved`.
         """
         self._define_members(algorithm, request)
+        self.lessons: Lessons = {} if saved is None else saved.lessons
         if request.env is not None:
             with self.recorder.running(), self.closing_on_error():
                 self._start_with_envs(saved, to_reread)
@@ -80,11 +86,14 @@ class Session:
         request: Request,
         resolved: ResolvedRequest,
         state: RunState,
+        lessons: Lessons,
     ) -> "Session":
         """A session in this state, which opens its environments only when it needs them."""
         session = cls.__new__(cls)
         session._define_members(algorithm, request)
         session.resolved = resolved
+        session.lessons = lessons
+        session._drawn_seed = resolved.seed
         session.state = with_specs_of(algorithm, resolved.settings, state)
         return session
 
@@ -96,6 +105,8 @@ class Session:
         self.recorder = Recorder()
         self.total_steps: int | None = None
         """The step count that the latest call of `learn` aimed at."""
+        self._drawn_seed = fresh_seed()
+        """The run's seed, unless one is given. A Unity player needs it before the rest is known."""
         self.run_writer: RunWriter | None = None
         """The writer of the run folder that was written last."""
         self.eval_batch: AnyBatch | None = None
@@ -109,7 +120,7 @@ class Session:
         if saved is None:
             self.request.settings().check()
         info = self._open(self.request).info
-        self.resolved = resolve(self.algorithm, self.request, info)
+        self.resolved = resolve(self.algorithm, self.request, info, self._drawn_seed)
         run = (self.algorithm, self.settings, self.resolved.seed, info)
         if saved is None:
             self.state = new_state(*run)
@@ -131,6 +142,8 @@ class Session:
     def _open(self, request: Request) -> AnyCollector:
         self.close()
         settings = request.settings()
+        if settings.seed is None:
+            settings = dataclasses.replace(settings, seed=self._drawn_seed)
         self._collector = open_collector(EnvSource.of(request.env, settings), settings, request.ray)
         return self._collector
 
@@ -164,11 +177,16 @@ class Session:
     def trainer(self, notify: Callable[[str], None]) -> Trainer[Any]:
         """The trainer, which is made anew from the state whenever the environments were closed."""
         if self._trainer is None:
+            self.send_parameters()
             if isinstance(self.state, TeamState):
                 self._trainer = self._new_team_trainer(self.state, notify)
             else:
                 self._trainer = self._new_trainer(self.state, notify)
         return self._trainer
+
+    def send_parameters(self) -> None:
+        """Give the training environments the `env_parameters` of the current lessons."""
+        send_parameters(self.collector(), self.settings, self.lessons)
 
     def _new_trainer(self, state: TrainingState, notify: Callable[[str], None]) -> Trainer[Any]:
         collector = cast(Collector, self.collector())
@@ -176,14 +194,22 @@ class Session:
         assert compute is not None
         seed, replay = self.resolved.seed, self._replay_buffer()
         context = TrainerContext(collector, compute, seed, self.recorder, notify, replay)
-        trainer = self.algorithm.make_trainer(state, self.settings, context)
-        collector.load_actor(state.policy, compute)
+        roster = collector.info.roster
+        if roster is None:
+            trainer = self.algorithm.make_trainer(state, self.settings, context)
+            collector.load_actor(state.policy, compute)
+        else:
+            assert isinstance(self.algorithm, OneBehaviorAlgorithm)
+            trainer = self.algorithm.make_behavior_trainer(state, self.settings, context)
+            team = as_team(state.policy, behaviors_in(roster)[0])
+            cast(TeamCollector, collector).load_actor(team, compute)
         return trainer
 
     def _new_team_trainer(self, state: TeamState, notify: Callable[[str], None]) -> Trainer[Any]:
         collector = cast(TeamCollector, self.collector())
         algorithm, compute, seed = self.algorithm, self.resolved.compute, self.resolved.seed
         assert isinstance(algorithm, MultiAgentAlgorithm)
+        assert isinstance(self.settings, MultiAgentSettings)
         assert compute is not None
         context = TeamContext(collector, seed, self.recorder, notify)
         trainer = algorithm.make_team_trainer(state, self.settings, context)
@@ -253,11 +279,12 @@ class Session:
             now = info.registered_id or "unregistered"
             refuse_changes("Cannot resume the run", [f"the environment was {was} and is now {now}"])
         require_fit("Cannot resume the run", checkpoint.state, info)
-        resolved = resolve(self.algorithm, request, info)
+        resolved = resolve(self.algorithm, request, info, self._drawn_seed)
         run = (self.algorithm, resolved.settings, resolved.seed, info)
         self.state = continued_state("Cannot resume the run", checkpoint.state, *run)
         self.resolved = resolved
         self.request = request
+        self.lessons = checkpoint.lessons
         self._trainer = None
         self._replay = None
         self._replay_files = None
@@ -279,7 +306,8 @@ class Session:
     def saved(self, *, checkpoint: bool) -> Saved:
         """What a checkpoint or a policy file would hold now."""
         account = self.recorder.account if checkpoint else None
-        return Saved(self._config(), self.state, self.resolved.registered_id, account)
+        registered_id = self.resolved.registered_id
+        return Saved(self._config(), self.state, registered_id, account, lessons=self.lessons)
 
     def _config(self) -> Config:
         schema = self.algorithm.schema

@@ -8,16 +8,17 @@ from paceline.collection.seeding import Purpose, make_rng
 from paceline.envs.agents.grouping import Grouping
 from paceline.envs.spaces.comparing import differences
 from paceline.envs.spaces.plan import plan_for_new_policy
-from paceline.envs.stepping.transitions import EnvInfo
+from paceline.envs.stepping.transitions import EnvInfo, Roster
 from paceline.networks.policy import Policy
 from paceline.settings.common import Settings
 from paceline.settings.multi_agent import MultiAgentSettings
 from paceline.settings.request import refuse_changes
-from paceline.training.algorithm import Algorithm
+from paceline.training.algorithm import Algorithm, MultiAgentAlgorithm
 from paceline.training.state import TrainingState
 from paceline.training.team_state import RunState, TeamState
 from paceline.training.teams.forming import form_team, misfits
 from paceline.training.teams.new_policies import PolicyMaker
+from paceline.training.teams.one_behavior import as_team_state, behaviors_in
 
 
 def require_fit(
@@ -31,15 +32,19 @@ def require_fit(
         changes = misfits(state, info.roster, grouping or state.grouping)
     elif isinstance(state, TeamState):
         changes = ["it has one agent, and the policies were trained on many"]
-    elif info.roster is not None:
+    elif info.roster is not None and not _is_one_behavior(info.roster):
         changes = ["it has many agents, and the policy is a single agent's"]
     else:
         changes = differences(state.policy.plan.spaces, info.spaces)
     refuse_changes(action, changes)
 
 
+def _is_one_behavior(roster: Roster) -> bool:
+    return roster.has_behaviors and len(behaviors_in(roster)) == 1
+
+
 def new_state(algorithm: Algorithm[Any], settings: Settings, seed: int, info: EnvInfo) -> RunState:
-    if info.roster is not None:
+    if info.roster is not None and isinstance(algorithm, MultiAgentAlgorithm):
         return form_team(_policy_maker(algorithm, settings, seed), info.roster)
     plan = plan_for_new_policy(info.spaces, settings.critic_only_keys, settings.frame_stack)
     spec = algorithm.network_spec(plan, settings)
@@ -64,7 +69,10 @@ def continued_state(
     saved = with_specs_of(algorithm, settings, saved)
     if not isinstance(saved, TeamState) or info.roster is None:
         require_fit(action, saved, info)
-        return saved
+        if info.roster is None or not isinstance(algorithm, MultiAgentAlgorithm):
+            return saved
+        assert isinstance(saved, TrainingState)
+        saved = as_team_state(saved, behaviors_in(info.roster)[0])
     maker = _policy_maker(algorithm, settings, seed)
     require_fit(action, saved, info, maker.grouping)
     if maker.grouping == saved.grouping and not (to_reread or info.roster.is_complete):
@@ -75,16 +83,16 @@ def continued_state(
 def with_specs_of(algorithm: Algorithm[Any], settings: Settings, loaded: RunState) -> RunState:
     """A file holds only the name of the user's encoder. The new specs have the one passed."""
 
-    def with_spec(state: TrainingState) -> TrainingState:
-        spec = algorithm.network_spec(state.policy.plan, settings)
+    def with_spec(state: TrainingState, own: Settings) -> TrainingState:
+        spec = algorithm.network_spec(state.policy.plan, own)
         return dataclasses.replace(state, policy=dataclasses.replace(state.policy, spec=spec))
 
     if not isinstance(loaded, TeamState):
-        return with_spec(loaded)
-    states = {
-        name: with_spec(state) if loaded.source_of(name) is None else state
-        for name, state in loaded.states.items()
-    }
+        return with_spec(loaded, settings)
+    states = dict(loaded.states)
+    for name, group in loaded.groups.items():
+        if loaded.source_of(name) is None:
+            states[name] = with_spec(states[name], settings.for_policy(group.label))
     return dataclasses.replace(loaded, states=states)
 
 

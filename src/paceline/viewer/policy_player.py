@@ -18,6 +18,7 @@ from paceline.runs.frames.stream import Stream
 from paceline.runs.status import is_running
 from paceline.settings.references import is_not_repeatable
 from paceline.training.agent import algorithm_of
+from paceline.training.curriculum import send_parameters
 from paceline.training.evaluation.playing import episode_step_limit, evaluate, unused_env_index
 from paceline.training.evaluation.team_playing import evaluate_team
 from paceline.training.evaluation.video import rendering_batch
@@ -55,6 +56,7 @@ def play_policy(run: Path, folder: Path) -> None:
         step_limit = episode_step_limit(settings)
         for seed in itertools.count():
             options: dict[str, Any] = {"episodes": 1, "stochastic": True, "seed": seed}
+            send_parameters(batch, settings, policy.saved.lessons)
             if isinstance(batch, AgentBatch):
                 evaluate_team(policy.team, batch, **options, step_limit=step_limit)
             else:

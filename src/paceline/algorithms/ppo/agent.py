@@ -112,11 +112,12 @@ class PPO(Agent, algorithm=PPOAlgorithm()):
 
     Args:
         env: Anything that `paceline.make` takes: an id, an environment, a vector environment, or
-            a function that makes one. Or a PettingZoo environment, given in the same ways. It may
-            be left out if `config` names it.
+            a function that makes one. Or a PettingZoo environment, given in the same ways, or a
+            Unity game, as `unity:BUILD` or `unity:editor`. It may be left out if `config` names it.
         recipe: A named set of settings. By default the kind of environment chooses one.
         config: A YAML file of our settings, RL Zoo's or ML-Agents', which overrides the recipe.
-        behavior: Which behaviour of an ML-Agents file to use, if it holds several.
+        behavior: Which behaviour of an ML-Agents file to use, if it holds several. Without it, each
+            behaviour of a Unity game gets its own section.
         ray: Place the `workers` on the Ray cluster at this address, or `local`.
         **settings: These override both. `paceline train --help` describes them.
 

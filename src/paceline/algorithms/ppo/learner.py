@@ -44,6 +44,12 @@ class Batch(NamedTuple):
     episodes: NDArray[np.int64]
     """With an LSTM, [n] numbers that tell episodes apart. Each episode's samples are in order."""
 
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        return cls._make(np.concatenate(field) for field in zip(*batches, strict=True))
+
 
 class Update(NamedTuple):
     """The result of all the epochs over one batch."""

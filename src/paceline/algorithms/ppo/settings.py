@@ -102,6 +102,7 @@ class PPOSettings(MultiAgentSettings):
         return isinstance(self.encoder, tuple)
 
     def check(self) -> None:
+        super().check()
         self.schedule()
 
     def for_envs(self, n_envs: int, rollout_size: int | None) -> Self:
@@ -116,8 +117,10 @@ class PPOSettings(MultiAgentSettings):
 
     def for_agents(self, n_envs: int, n_agents: int, rollout_size: int | None) -> Self:
         """`batch_size` stays, since the size of a rollout depends on which agents decide."""
-        n_steps = self.n_steps if rollout_size is None else -(-rollout_size // (n_envs * n_agents))
-        return replace(self, n_envs=n_envs, n_steps=n_steps)
+        if rollout_size is None:
+            return replace(self, n_envs=n_envs)
+        n_steps = -(-rollout_size // (n_envs * n_agents))
+        return replace(self, n_envs=n_envs, n_steps=n_steps, update_every=rollout_size)
 
     def with_n_envs(self, n_envs: int) -> Self:
         return replace(self, n_envs=n_envs, batch_size=min(self.batch_size, self.n_steps * n_envs))

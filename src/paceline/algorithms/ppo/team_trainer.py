@@ -5,16 +5,16 @@ StarCraft multi-agent challenge?"). With a critic that sees the state it is MAPP
 "The surprising effectiveness of PPO in cooperative multi-agent games").
 """
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from paceline.algorithms.ppo.learner import Batch
+from paceline.algorithms.ppo.pacing import Pacing
 from paceline.algorithms.ppo.settings import PPOSettings, ScheduledValues
 from paceline.algorithms.ppo.team_batches import TeamBatchMaker
 from paceline.algorithms.ppo.updating import (
     NO_LOSSES,
     Updater,
-    is_worth_an_update,
     scheduled_metrics,
     std_metrics,
 )
@@ -32,7 +32,7 @@ from paceline.training.teams.new_policies import PolicyMaker
 
 
 class PPOTeamTrainer:
-    """A `Trainer` whose logging interval is one rollout, and an update of each policy."""
+    """A `Trainer` whose logging interval is one rollout, and the updates that are then due."""
 
     def __init__(
         self,
@@ -46,21 +46,27 @@ class PPOTeamTrainer:
         self._maker = maker
         self._updaters: dict[str, Updater] = {}
         self._batch_makers: dict[str, TeamBatchMaker] = {}
+        self._settings_of: dict[str, PPOSettings] = {}
+        self._schedules: dict[str, Callable[[float], ScheduledValues]] = {}
+        self._held: dict[str, list[Batch]] = {}
+        """The samples that each policy has not yet learned from."""
+        self._pacing = Pacing(settings, self._settings_of)
         self._add_learners(state)
         self._has_episodes = False
         """Whether the environments are in episodes that the next rollout can go on with."""
         self._pending: TeamRequest | None = None
         """The request that the collector is working on."""
-        self._decisions_per_row = 1.0
-        """How many decisions a step of all the environments has lately held."""
 
     def _add_learners(self, state: TeamState) -> None:
         context = self._context
         for name, own in state.states.items():
             if name not in self._updaters and state.source_of(name) is None:
-                compute = choose_compute(own.policy.spec, self._settings, self._settings.batch_size)
+                settings = self._settings.for_policy(state.groups[name].label)
+                self._settings_of[name] = settings
+                self._schedules[name] = settings.schedule()
+                compute = choose_compute(own.policy.spec, settings, settings.batch_size)
                 self._updaters[name] = Updater(
-                    own, self._settings, compute, context.recorder, context.notify
+                    own, settings, compute, context.recorder, context.notify
                 )
 
     def restart_episodes(self) -> None:
@@ -73,7 +79,9 @@ class PPOTeamTrainer:
         self._pending = None
         context = self._context
         n_waiting = context.collector.start(self._maker.team(state), context.seed, state.iteration)
-        self._decisions_per_row = max(1, n_waiting)
+        roster = context.collector.info.roster
+        self._pacing.start(n_waiting, agents_may_join=roster is None or not roster.is_complete)
+        self._held = {}
         self._batch_makers = {}
         self._has_episodes = True
         context.recorder.charge("setup")
@@ -93,17 +101,25 @@ class PPOTeamTrainer:
                 self._add_learners(state)
             collected_by = self._policies_that_acted(request.team, state)
             state, finished = bookkeeping.count(rollout, state)
-            self._decisions_per_row = max(1.0, float(rollout.decisions.mean()))
+            due = self._policies_due(rollout, state, total_steps)
             if self._settings.overlap and state.steps < total_steps:
                 # Workers collect the next rollout during the update, with the policies before it.
                 self._request_rollout(state, total_steps, is_first=False)
-            scheduled = schedule(max(0.0, 1 - state.steps / total_steps))
             recorder.charge("other")
 
-            state, by_policy = self._update_each(
-                rollout, collected_by, scheduled, state, on_progress
-            )
-            shared = scheduled_metrics(scheduled)
+            state = self._add_batches(rollout, collected_by, state)
+            remaining = max(0.0, 1 - state.steps / total_steps)
+            shared = scheduled_metrics(schedule(remaining))
+            show_progress = _standing_at(int(rollout.decisions.sum()), on_progress)
+            by_policy = {}
+            for name, own_schedule in self._schedules.items():
+                scheduled, losses = own_schedule(remaining), NO_LOSSES
+                if name in due:
+                    stream = collected_by.stream_of(state.key_of(name))
+                    state, losses = self._update(name, stream, scheduled, state, show_progress)
+                by_policy[name] = losses | std_metrics(state.states[name].policy)
+                if any(self._settings.policy_settings.values()):
+                    by_policy[name] |= scheduled_metrics(scheduled)
             metrics = bookkeeping.team_metrics(state, shared, by_policy, rollout)
             yield Iteration(state, metrics, finished)
 
@@ -111,20 +127,22 @@ class PPOTeamTrainer:
                 return
             request = self._pending or self._request_rollout(state, total_steps, is_first=False)
 
+    def _policies_due(self, rollout: TeamRollout, state: TeamState, total_steps: int) -> list[str]:
+        names = state.names_by_key()
+        n_samples = {names[key]: len(each.rewards) for key, each in rollout.experiences.items()}
+        n_rows, n_decisions = len(rollout.decisions), int(rollout.decisions.sum())
+        return self._pacing.count(n_samples, n_rows, n_decisions, state.steps >= total_steps)
+
     def _request_rollout(
         self, state: TeamState, total_steps: int, *, is_first: bool
     ) -> TeamRequest:
-        """Ask for `n_steps` from each environment, or for as many as should fill the budget.
-
-        The number is settled beforehand, so that it cannot depend on the workers.
-        """
-        n_steps = self._settings.n_steps
+        """The number of steps is settled beforehand, so that it cannot depend on the workers."""
         self._pending = TeamRequest(
             self._maker.team(state),
             self._context.seed,
             state.iteration,
-            rows=min(n_steps, math.ceil((total_steps - state.steps) / self._decisions_per_row)),
-            noise_rows=n_steps,
+            rows=self._pacing.next_rows(total_steps - state.steps),
+            noise_rows=self._settings.n_steps,
             is_first=is_first,
             log_info=self._settings.log_info,
         )
@@ -136,38 +154,42 @@ class PPOTeamTrainer:
         current = self._maker.team(state)
         return current._replace(policies={**current.policies, **requested.policies})
 
-    def _update_each(
+    def _add_batches(self, rollout: TeamRollout, collected_by: Team, state: TeamState) -> TeamState:
+        """Hold each policy's new samples. Return the state with them added to the normalisers."""
+        states = dict(state.states)
+        for name, updater in self._updaters.items():
+            key = state.key_of(name)
+            if key in rollout.experiences:
+                if name not in self._batch_makers:
+                    settings = self._settings_of[name]
+                    self._batch_makers[name] = TeamBatchMaker(settings, updater.learner)
+                batch, states[name] = self._batch_makers[name].make_batch(
+                    rollout.experiences[key], collected_by.policies[key], states[name]
+                )
+                self._held.setdefault(name, []).append(batch)
+        return replace(state, states=states)
+
+    def _update(
         self,
-        rollout: TeamRollout,
-        collected_by: Team,
+        name: str,
+        stream: int,
         scheduled: ScheduledValues,
         state: TeamState,
         on_progress: ProgressCallback,
-    ) -> tuple[TeamState, dict[str, Metrics]]:
-        """Update each policy that has samples. Return the new state, and each policy's metrics."""
-        n_decisions = int(rollout.decisions.sum())
-        states = dict(state.states)
-        metrics = {}
-        for name, updater in self._updaters.items():
-            key = state.key_of(name)
-            experience = rollout.experiences.get(key)
-            losses = NO_LOSSES
-            if experience is not None and is_worth_an_update(
-                len(experience.rewards), len(rollout.decisions), self._settings
-            ):
-                if name not in self._batch_makers:
-                    self._batch_makers[name] = TeamBatchMaker(self._settings, updater.learner)
-                batch, own = self._batch_makers[name].make_batch(
-                    experience, collected_by.policies[key], states[name]
-                )
-                stream = collected_by.stream_of(key)
-                rng = make_rng(self._context.seed, Purpose.MINIBATCHES, state.iteration, 0, stream)
-                try:
-                    states[name], losses = updater.update(
-                        batch, scheduled, own, rng, lambda _: on_progress(n_decisions)
-                    )
-                except NonFiniteError as error:
-                    cause = NonFiniteError(f"for the policy {short_repr(name)}, {error}")
-                    raise divergence_error(state.steps, cause) from None
-            metrics[name] = losses | std_metrics(states[name].policy)
-        return replace(state, states=states), metrics
+    ) -> tuple[TeamState, Metrics]:
+        """Update one policy from the samples that are held for it."""
+        batch = Batch.joined(self._held.pop(name))
+        rng = make_rng(self._context.seed, Purpose.MINIBATCHES, state.iteration, 0, stream)
+        try:
+            own, losses = self._updaters[name].update(
+                batch, scheduled, state.states[name], rng, on_progress
+            )
+        except NonFiniteError as error:
+            cause = NonFiniteError(f"for the policy {short_repr(name)}, {error}")
+            raise divergence_error(state.steps, cause) from None
+        return replace(state, states={**state.states, name: own}), losses
+
+
+def _standing_at(n_decisions: int, on_progress: ProgressCallback) -> ProgressCallback:
+    """During an update the display is redrawn, but its count of steps stays."""
+    return lambda _: on_progress(n_decisions)

@@ -66,4 +66,6 @@ _RECIPE = {
 }
 # With normalised observations, Ant learns only to end its episodes quickly.
 _FOR_LARGE_OBSERVATIONS = {"net_arch": [128, 128], "normalize_obs": False}
-SCHEMA = off_policy_schema("sac", SACSettings, _RECIPE, _FOR_LARGE_OBSERVATIONS)
+# One of ML-Agents' trainer files gives the other settings, among them the updates for each step.
+_OTHER_RECIPES = {"ml-agents": {"activation": "silu", "train_freq": 8, "gradient_steps": -1}}
+SCHEMA = off_policy_schema("sac", SACSettings, _RECIPE, _FOR_LARGE_OBSERVATIONS, _OTHER_RECIPES)

@@ -87,14 +87,7 @@ class Child:
     def _gone_error(self) -> GoneError:
         self.wait(time.monotonic() + 1)
         code = self.exit_code
-        if code is None:
-            return GoneError("closed its pipe")
-        if code >= 0:
-            return GoneError(f"exited with code {code}")
-        cause = f"was killed by signal {-code} ({signal.strsignal(-code)})"
-        if -code == _SIGKILL:
-            cause += ", perhaps for lack of memory"
-        return GoneError(cause)
+        return GoneError("closed its pipe" if code is None else describe_exit(code))
 
     def close_pipe(self) -> None:
         """Close the pipe, which ends a child that reads from it or is blocked writing to it."""
@@ -134,6 +127,14 @@ class Child:
         kill_group(pid)
         self._stop_writer.close()
         self.connection.close()
+
+
+def describe_exit(code: int) -> str:
+    """Say how a process ended, as a clause. A negative code is that of a signal."""
+    if code >= 0:
+        return f"exited with code {code}"
+    cause = f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"{cause}, perhaps for lack of memory" if -code == _SIGKILL else cause
 
 
 def _ask_to_stop(stop_writer: Any) -> None:

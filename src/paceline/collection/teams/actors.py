@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from paceline.collection.fused_actor import bind_mlp
-from paceline.collection.teams.random_play import random_actions
+from paceline.collection.teams.random_play import as_uniform, random_actions
 from paceline.collection.teams.table import Act, LiveAgent, Table
 from paceline.kernels import acting
 from paceline.networks.policy import Policy
-from paceline.networks.spec import Floats
+from paceline.networks.spec import LOG_STD_RANGE, Floats
 
 if TYPE_CHECKING:
     from paceline.networks.torch.inference import Inference
@@ -62,6 +62,31 @@ def act_with_torch(table: Table, policy: Policy, noise: Noise, inference: "Infer
         table.actions[slots] = actions[0]
         table.log_probs[slots] = log_probs[0]
         table.hand_out(env_actions, states)
+        return None
+
+    return act
+
+
+def act_with_sac(table: Table, policy: Policy, noise: Noise, is_uniform: bool) -> Act:
+    """The table keeps the actions scaled to the range -1 to 1, as a replay buffer holds them."""
+    plan = policy.plan.actions
+
+    def act() -> LiveAgent | None:
+        slots = table.waiting_slots()
+        vectors = table.observed.vectors[slots]
+        if agent := table.first_non_finite(vectors):
+            return agent
+        normal = _next_noise(table, noise)
+        if is_uniform:
+            scaled = as_uniform(normal)
+        else:
+            outputs = policy.forward("actor", policy.inputs(vectors))
+            if agent := table.first_non_finite(outputs):
+                return agent
+            stds = np.exp(outputs[:, plan.size :].clip(*LOG_STD_RANGE))
+            scaled = np.tanh(outputs[:, : plan.size] + stds * normal)
+        table.actions[slots] = scaled
+        table.hand_out(plan.unscale(scaled))
         return None
 
     return act

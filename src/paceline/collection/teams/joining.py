@@ -24,6 +24,7 @@ def join_team_rollouts(parts: list[TeamRollout]) -> TeamRollout:
         episodes=sorted(episodes, key=lambda episode: episode.row),
         newcomers={key: spaces for part in parts for key, spaces in part.newcomers.items()},
         sums=[each for part in parts for each in part.sums],
+        statistics=[each for part in parts for each in part.statistics],
     )
 
 

@@ -17,7 +17,7 @@ from paceline.envs.stepping.transitions import ProgressCallback
 from paceline.networks import backends
 from paceline.networks.compute import Compute
 from paceline.networks.policy import Policy
-from paceline.networks.spec import Floats
+from paceline.networks.spec import Floats, SquashedGaussianHead
 from paceline.timing.recording.recorder import Recorder
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class LocalTeamCollector:
         self._compute = compute
         self._inferences = {}
         for key, policy in team.policies.items():
-            if not policy.is_random:
+            if not (policy.is_random or _is_sacs(policy)):
                 acting_kernel(policy).unchecked()
                 self._inference_for(key, policy)
 
@@ -74,7 +74,9 @@ class LocalTeamCollector:
                 table.drop_samples()
         tables = stepper.tables
         newcomers = {key: tables[key].spaces for key in tables if key not in team.policies}
-        return TeamRollout(decisions, experiences, stepper.take_episodes(), newcomers, sums)
+        statistics = [env.take_statistics() for env in self._batch.envs]
+        episodes = stepper.take_episodes()
+        return TeamRollout(decisions, experiences, episodes, newcomers, sums, statistics)
 
     def _bind(self, stack: contextlib.ExitStack, table: Table) -> Act:
         from paceline.collection.teams import actors  # It imports Numba.
@@ -85,6 +87,10 @@ class LocalTeamCollector:
             self._noise[key] = [self._noise_of(table, env) for env in self._batch.indices]
         if policy.is_random:
             return actors.act_at_random(table, self._noise[key])
+        if _is_sacs(policy):
+            return actors.act_with_sac(
+                table, policy, self._noise[key], self._request.acts_at_random
+            )
         inference = self._inference_for(key, policy)
         if inference is None:
             return actors.act_with_mlp(table, policy, self._noise[key])
@@ -127,3 +133,7 @@ class LocalTeamCollector:
 
     def close(self) -> None:
         self._batch.close()
+
+
+def _is_sacs(policy: Policy) -> bool:
+    return isinstance(policy.spec.actor.heads[0], SquashedGaussianHead)

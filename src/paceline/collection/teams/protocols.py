@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline.envs.agents.grouping import Grouping, GroupKey
+from paceline.envs.agents.statistics import Statistics
 from paceline.envs.spaces.layout import Spaces
 from paceline.envs.spaces.observations import FlatObservation
 from paceline.envs.stepping.infos import InfoSums
@@ -73,6 +74,7 @@ class AgentEpisode(NamedTuple):
     env: int
     number: int
     """The number of episodes that the environment had played before."""
+    trajectory: int
     agent: str
     group: GroupKey
     total_reward: float
@@ -89,6 +91,8 @@ class TeamRollout(NamedTuple):
     newcomers: dict[GroupKey, Spaces]
     """The groups that the request's team lacked."""
     sums: list[InfoSums]
+    statistics: list[Statistics]
+    """What each environment reported of itself."""
 
 
 class TeamRequest(NamedTuple):
@@ -103,6 +107,8 @@ class TeamRequest(NamedTuple):
     """For how many decisions at a time a group's noise is drawn."""
     is_first: bool
     log_info: list[str]
+    acts_at_random: bool = False
+    """Whether an off-policy algorithm's actions are uniform, as they are before it learns."""
 
 
 class TeamCollector(Protocol):

@@ -1,6 +1,7 @@
 """Choose actions uniformly among the legal ones, for agents that are held at random play."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,11 @@ from paceline.envs.spaces.actions import ActionPlan, EnvActions
 from paceline.networks.spec import Floats
 
 _erf = np.vectorize(math.erf, otypes=[np.float64])
+
+
+def as_uniform(normal: Floats) -> NDArray[Any]:
+    """Turn standard normal numbers into ones that are uniform from -1 to 1."""
+    return np.asarray(_erf(normal / math.sqrt(2)))
 
 
 def random_actions(plan: ActionPlan, masks: NDArray[np.bool_], noise: Floats) -> EnvActions:
@@ -25,6 +31,6 @@ def random_actions(plan: ActionPlan, masks: NDArray[np.bool_], noise: Floats) ->
         normal = noise[:, len(plan.heads) :]
         is_bounded = np.isfinite(plan.bounds).all(axis=0)
         low, high = np.where(is_bounded, plan.bounds, 0)
-        uniform = low + (high - low) * 0.5 * (1 + _erf(normal / math.sqrt(2)))
+        uniform = low + (high - low) * 0.5 * (1 + as_uniform(normal))
         env_actions[:, len(plan.heads) :] = np.where(is_bounded, uniform, normal).clip(*plan.bounds)
     return env_actions

@@ -71,6 +71,8 @@ class TeamStepper:
         self._finished: list[AgentEpisode] = []
         self._batch = batch
         self._envs = [_EnvInPlay(env, i, batch.indices[i]) for i, env in enumerate(batch.envs)]
+        self._envs_to_start = self._envs[1:] if batch.envs[0].has_behaviors else []
+        """Those that step in their own processes, while the first is being waited for."""
         self._waiting: list[Table] = []
         """The tables that have waiting agents."""
         self._steps = 0
@@ -129,6 +131,8 @@ class TeamStepper:
                 self._steps += 1
                 flat_readings[reading] = clock()
                 reading += 1
+                for running in self._envs_to_start:
+                    running.env.start_step({each.id: each.action for each in running.acting})
                 for running in self._envs:
                     self._current = running
                     entries = running.env.step({each.id: each.action for each in running.acting})
@@ -293,7 +297,7 @@ class TeamStepper:
             table.add_sample(agent, slot, MEETS_TIME_LIMIT)
         del running.agents[agent.id], table.agents[agent.trajectory]
         result = (agent.total_reward, agent.length, read_success(info))
-        place = (self._row, running.index, running.n_episodes)
+        place = (self._row, running.index, running.n_episodes, agent.trajectory)
         self._finished.append(AgentEpisode(*place, str(agent.id), table.key, *result))
 
     def _end_all(self, running: _EnvInPlay, last_entries: list[Entry]) -> None:

@@ -44,7 +44,7 @@ class AgentBatch:
                 str(agent): msgspec.structs.replace(env.spaces_of(agent), state=state)
                 for agent in agents or env.live_agents()
             }
-        return Roster(spaces, is_complete=agents is not None)
+        return Roster(spaces, agents is not None, env.has_behaviors)
 
     def location(self, i: int, step: int) -> str:
         """Name the batch's environment `i` and one of its steps, to start an error message."""

@@ -10,6 +10,7 @@ from paceline.envs.spaces.comparing import fingerprint
 from paceline.envs.spaces.layout import Spaces
 
 _UP_TO_THE_LAST_NUMBER = re.compile(r"(.*\D|)\d+\D*", re.DOTALL)
+_BEFORE_AN_ID = "?id="
 
 
 class GroupKey(NamedTuple):
@@ -25,8 +26,15 @@ class GroupKey(NamedTuple):
         return 1 + zlib.crc32(ascii(tuple(self)).encode())
 
 
+def agent_of_kind(kind: str, number: int) -> str:
+    """Name an agent so that its stem is exactly `kind`, whatever characters that has."""
+    return f"{kind}{_BEFORE_AN_ID}{number}"
+
+
 def stem_of(agent: str) -> str:
     """Return the name up to its last number: `adversary_0` gives `adversary`."""
+    if _BEFORE_AN_ID in agent:
+        return agent.rpartition(_BEFORE_AN_ID)[0] or "agent"
     match = _UP_TO_THE_LAST_NUMBER.fullmatch(agent)
     if match is None:
         return agent

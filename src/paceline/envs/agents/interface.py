@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from paceline.envs.agents.statistics import Statistics
 from paceline.envs.spaces.layout import Node, Spaces
 
 AgentId = Hashable
@@ -22,6 +23,9 @@ agent is to act in the next step, unless the observation is None: then it sits t
 class AgentEnv(ABC):
     """An environment whose agents may join, leave, sit steps out and end at different times."""
 
+    has_behaviors = False
+    """Whether it is a Unity game. That runs in another process, and has no episodes of its own."""
+
     def __init__(self, env: Any) -> None:
         self.env = env
         """The user's environment, with its own wrappers."""
@@ -32,6 +36,9 @@ class AgentEnv(ABC):
 
     @abstractmethod
     def reset(self, seed: int | None) -> list[Entry]: ...
+
+    def start_step(self, actions: dict[AgentId, Any]) -> None:  # noqa: B027
+        """Let an environment in another process begin the step that `step` will then wait for."""
 
     @abstractmethod
     def step(self, actions: dict[AgentId, Any]) -> list[Entry]:
@@ -55,6 +62,10 @@ class AgentEnv(ABC):
     @abstractmethod
     def state_space(self) -> Node:
         """Describe what `state` returns. It may be called only after a reset."""
+
+    def take_statistics(self) -> Statistics:
+        """What the environment has reported of itself since the last call."""
+        return Statistics()
 
     @property
     def unwrapped(self) -> Any:

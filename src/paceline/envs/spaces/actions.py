@@ -30,7 +30,8 @@ class ActionPlan:
         n_logits: The number of options of all heads together, which is the length of a flat mask.
         n_gaussian: The number of Gaussian dimensions.
         size: The length of a row of environment actions.
-        bounds: The lower and upper bound of each Gaussian dimension, as [2, n_gaussian].
+        bounds: The lower and upper bound of each Gaussian dimension, as [2, n_gaussian]. They are
+            the policy's: the space's, times its `divisor`.
         head_columns: Each head's slice of the logits, and of a flat mask.
     """
 
@@ -45,7 +46,9 @@ class ActionPlan:
         self.size = len(self.heads) + self.n_gaussian
         low = [-np.inf if each is None else each for leaf in boxes for each in leaf.low]
         high = [np.inf if each is None else each for leaf in boxes for each in leaf.high]
+        divisors = [leaf.divisor for leaf in boxes for _ in leaf.low]
         self.bounds = np.array([low, high], np.float64).reshape(2, self.n_gaussian)
+        self.bounds *= divisors
         ends = np.cumsum(self.heads).tolist()
         self.head_columns = [
             slice(end - count, end) for count, end in zip(self.heads, ends, strict=True)
@@ -144,6 +147,8 @@ def _leaf_reader(leaf: Leaf, view: EnvActions) -> Reader:
     """Make a function that converts the leaf's `view` of the environment actions to its dtype."""
     dtype = np.dtype(leaf.dtype)
     if leaf.kind == "box":
+        if leaf.divisor != 1:
+            return lambda: (view / leaf.divisor).astype(dtype)
         if dtype.kind == "f":
             return functools.partial(view.astype, dtype)
         return lambda: np.asarray(np.rint(view), dtype)

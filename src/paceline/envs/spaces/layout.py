@@ -47,6 +47,8 @@ class Leaf(msgspec.Struct, frozen=True, tag="leaf"):
     is_image: bool = False
     is_grid: bool = False
     """A grid is an image whose values are codes or counts, and so are not scaled as pixels are."""
+    divisor: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1
+    """A policy's continuous action has this many times the bounds, and is then divided by it."""
 
     @property
     def size(self) -> int:

@@ -167,6 +167,8 @@ class Roster(NamedTuple):
     """Each agent's spaces, by its name."""
     is_complete: bool
     """Whether no other agent can appear."""
+    has_behaviors: bool = False
+    """Whether they are a Unity game's, whose agents of one name always have the same spaces."""
 
 
 class EnvInfo(NamedTuple):

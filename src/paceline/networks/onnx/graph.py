@@ -12,7 +12,8 @@ from paceline.base.version import __version__
 
 # The onnx package defaults to newer versions than runtimes can read.
 OPSET = 18
-_IR_VERSION = 8
+UNITY_OPSET = 9
+_IR_VERSIONS = {OPSET: 8, UNITY_OPSET: 4}
 
 
 class Graph:
@@ -21,7 +22,8 @@ class Graph:
     The first axis of every value is the batch, and a `shape` leaves that axis out.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, opset: int = OPSET) -> None:
+        self._opset = opset
         self._graph = onnx.GraphProto(name="policy")
         self._port_names: set[str] = set()
 
@@ -34,6 +36,13 @@ class Graph:
         port = self._port(name, dtype, shape)
         self._graph.output.append(port)
         self._graph.node.append(helper.make_node("Identity", [value], [port.name]))
+
+    def constant_output(self, name: str, value: Any) -> None:
+        """Add an output of floats that has no batch axis."""
+        array = np.asarray(value, np.float32)
+        port = helper.make_tensor_value_info(name, _onnx_type(np.float32), array.shape)
+        self._graph.output.append(port)
+        self._graph.node.append(helper.make_node("Identity", [self._constant(array)], [name]))
 
     def _port(self, name: str, dtype: type, shape: Sequence[int]) -> Any:
         """Describe an input or an output of the graph, under a name that no other has."""
@@ -68,7 +77,15 @@ class Graph:
 
     def columns(self, value: str, start: int, count: int) -> str:
         """Return `value[:, start : start + count]`."""
+        if self._opset == UNITY_OPSET:  # Later versions take these attributes as inputs.
+            return self.op("Slice", value, starts=[start], ends=[start + count], axes=[1])
         return self.op("Slice", value, [start], [start + count], [1])
+
+    def clip(self, value: str, limit: float) -> str:
+        """Clip to within `limit` of 0."""
+        if self._opset == UNITY_OPSET:
+            return self.op("Clip", value, min=-float(limit), max=float(limit))
+        return self.op("Clip", value, -limit, limit)
 
     def concatenate(self, values: Sequence[str]) -> str:
         return self.op("Concat", *values, axis=1) if len(values) > 1 else values[0]
@@ -88,8 +105,8 @@ class Graph:
         """Check the finished graph, and return the contents of an ONNX file."""
         model = helper.make_model(
             self._graph,
-            ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=_IR_VERSIONS[self._opset],
+            opset_imports=[helper.make_opsetid("", self._opset)],
             producer_name="paceline",
             producer_version=__version__,
         )

@@ -23,16 +23,14 @@ def onnx_model(policy: Policy, is_masked: bool, metadata: Mapping[str, str]) -> 
     backends.ONNX.require(policy.spec)
     graph = Graph()
     layers = Layers(graph, policy)
-    extractor = policy.spec.extractor
-    lstm_size = 0 if extractor is None else extractor.lstm_size
     images, vector = _add_inputs(graph, policy)
-    x = _add_features(graph, layers, policy, images, vector)
+    x = layers.features(images, vector)
     next_state = None
-    if lstm_size:
-        x, next_state = layers.lstm(x, lstm_size)
+    if layers.state_size:
+        x, next_state = layers.lstm(x, graph.input("state", np.float32, [layers.state_size]))
     outputs = layers.mlp(x)
     if isinstance(policy.spec.actor.heads[0], SquashedGaussianHead | DeterministicHead):
-        outputs = _squash_to_bounds(graph, outputs, policy.plan.actions)
+        outputs = layers.squash(graph.columns(outputs, 0, policy.plan.actions.n_gaussian))
     mask = None
     if vector is not None and policy.plan.mask_columns is not None:
         mask = _mask_in(graph, vector, policy.plan)
@@ -40,7 +38,7 @@ def onnx_model(policy: Policy, is_masked: bool, metadata: Mapping[str, str]) -> 
         mask = graph.input("action_mask", np.bool_, [policy.plan.actions.n_logits])
     _add_actions(graph, outputs, policy.plan.actions, mask)
     if next_state is not None:
-        graph.output("next_state", next_state, np.float32, [2 * lstm_size])
+        graph.output("next_state", next_state, np.float32, [layers.state_size])
     return graph.to_bytes(metadata)
 
 
@@ -60,26 +58,6 @@ def _add_inputs(graph: Graph, policy: Policy) -> tuple[list[str], str | None]:
         else:
             flat_parts.append(_add_flat_input(graph, part))
     return images, graph.concatenate(flat_parts) if plan.size else None
-
-
-def _add_features(
-    graph: Graph, layers: Layers, policy: Policy, images: list[str], vector: str | None
-) -> str:
-    """Add the normaliser and the encoder. Return the features."""
-    plan = policy.plan.actor_observations
-    vectors = [] if vector is None else [_normalize(graph, vector, policy)]
-    extractor = policy.spec.extractor
-    if extractor is None:
-        return graph.concatenate(vectors)
-    if extractor.is_custom:
-        from paceline.networks.onnx.custom import encoder_graph  # It imports PyTorch.
-
-        return graph.include(encoder_graph(policy), [*images, *vectors])
-    image_features = [
-        layers.encoder(extractor, index, part, images[index])
-        for index, part in enumerate(plan.images)
-    ]
-    return graph.concatenate([*image_features, *vectors])
 
 
 def _add_image_input(graph: Graph, part: Part) -> str:
@@ -104,15 +82,6 @@ def _add_flat_input(graph: Graph, part: Part) -> str:
     return graph.cast(one_hot, np.float32)
 
 
-def _normalize(graph: Graph, vector: str, policy: Policy) -> str:
-    if policy.normalizer is None:
-        return vector
-    shift, scale, limit = policy.scaling
-    size = policy.plan.actor_observations.size
-    scaled = graph.op("Mul", graph.op("Sub", vector, shift[:size]), scale[:size])
-    return graph.op("Clip", scaled, -limit, limit)
-
-
 def _mask_in(graph: Graph, vector: str, plan: SpacePlan) -> str:
     """Do as `SpacePlan.masks_in` does."""
     flags = graph.op("Abs", graph.op("Gather", vector, plan.mask_columns, axis=1))
@@ -122,13 +91,6 @@ def _mask_in(graph: Graph, vector: str, plan: SpacePlan) -> str:
         allows_none = graph.op("Equal", graph.op("ReduceMax", of_head, [1]), 0.0)
         masks.append(graph.op("Or", graph.cast(of_head, np.bool_), allows_none))
     return graph.concatenate(masks)
-
-
-def _squash_to_bounds(graph: Graph, outputs: str, plan: ActionPlan) -> str:
-    """Take the tanh of the means among the actor's `outputs`, and stretch it to the bounds."""
-    low, high = plan.bounds
-    scaled = graph.op("Tanh", graph.columns(outputs, 0, plan.n_gaussian))
-    return graph.op("Add", graph.op("Mul", scaled, (high - low) / 2), (high + low) / 2)
 
 
 def _add_actions(graph: Graph, outputs: str, plan: ActionPlan, mask: str | None) -> None:
@@ -144,6 +106,8 @@ def _add_actions(graph: Graph, outputs: str, plan: ActionPlan, mask: str | None)
             low, high = plan.bounds[:, dimension : dimension + leaf.size]
             means = graph.columns(outputs, plan.n_logits + dimension, leaf.size)
             action = graph.op("Min", graph.op("Max", means, low), high)
+            if leaf.divisor != 1:
+                action = graph.op("Div", action, float(leaf.divisor))
             if not is_float:
                 action = graph.cast(graph.op("Round", action), np.int64)
             dimension += leaf.size

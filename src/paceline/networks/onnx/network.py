@@ -1,7 +1,5 @@
 """The actor's layers as ONNX nodes, built from the stored weights without PyTorch."""
 
-import numpy as np
-
 from paceline.base.errors import InputError
 from paceline.envs.spaces.observations import Part
 from paceline.networks.extractor import IMPALA_BLOCKS, IMPALA_CHANNELS, LEAK, FeatureExtractor
@@ -19,6 +17,9 @@ class Layers:
     def __init__(self, graph: Graph, policy: Policy) -> None:
         self._graph = graph
         self._policy = policy
+        extractor = policy.spec.extractor
+        self.state_size = 0 if extractor is None else 2 * extractor.lstm_size
+        """The size of the hidden and the cell state of the actor's LSTM, together."""
 
     def _weight(self, name: str) -> Floats:
         if name not in self._policy.weights:
@@ -34,6 +35,37 @@ class Layers:
         weight = self._weight(f"{name}.weight")
         bias = self._weight(f"{name}.bias")
         return self._graph.op("Conv", x, weight, bias, strides=[stride] * 2, pads=[padding] * 4)
+
+    def features(self, images: list[str], vector: str | None) -> str:
+        """Add the normaliser and the encoder, for scaled images and the raw vector."""
+        graph, policy = self._graph, self._policy
+        vectors = [] if vector is None else [self._normalize(vector)]
+        extractor = policy.spec.extractor
+        if extractor is None:
+            return graph.concatenate(vectors)
+        if extractor.is_custom:
+            from paceline.networks.onnx.custom import encoder_graph  # It imports PyTorch.
+
+            return graph.include(encoder_graph(policy), [*images, *vectors])
+        image_features = [
+            self._encoder(extractor, index, part, images[index])
+            for index, part in enumerate(policy.plan.actor_observations.images)
+        ]
+        return graph.concatenate([*image_features, *vectors])
+
+    def _normalize(self, vector: str) -> str:
+        if self._policy.normalizer is None:
+            return vector
+        op = self._graph.op
+        shift, scale, limit = self._policy.scaling
+        size = self._policy.plan.actor_observations.size
+        return self._graph.clip(op("Mul", op("Sub", vector, shift[:size]), scale[:size]), limit)
+
+    def squash(self, x: str) -> str:
+        """Take the tanh of an off-policy actor's dimensions, and stretch it to the bounds."""
+        op = self._graph.op
+        low, high = self._policy.plan.actions.bounds
+        return op("Add", op("Mul", op("Tanh", x), (high - low) / 2), (high + low) / 2)
 
     def mlp(self, x: str) -> str:
         """Add the actor's MLP. Its outputs are those of its heads, one after another."""
@@ -53,14 +85,14 @@ class Layers:
             return op("Mul", op("Mul", x, 0.5), twice_cdf)
         return op(activation.capitalize(), x)
 
-    def lstm(self, x: str, size: int) -> tuple[str, str]:
-        """Add one step of the actor's LSTM, and the graph's input `state` [hidden, cell] for it.
+    def lstm(self, x: str, state: str) -> tuple[str, str]:
+        """Add one step of the actor's LSTM, from its `state` [hidden, cell].
 
         Return the output and the next state. The gates are in the order of PyTorch's `nn.LSTM`.
         """
         graph = self._graph
         op = graph.op
-        state = graph.input("state", np.float32, [2 * size])
+        size = self.state_size // 2
         hidden = graph.columns(state, 0, size)
         cell = graph.columns(state, size, size)
         from_input = self._linear("lstms.0", x, "_ih_l0")
@@ -74,7 +106,7 @@ class Layers:
         hidden = op("Mul", output_gate, op("Tanh", cell))
         return hidden, graph.concatenate([hidden, cell])
 
-    def encoder(self, extractor: FeatureExtractor, index: int, image: Part, x: str) -> str:
+    def _encoder(self, extractor: FeatureExtractor, index: int, image: Part, x: str) -> str:
         """Add the encoder of image number `index`. `x` has channels first, and runs from 0 to 1."""
         op = self._graph.op
         name = f"encoders.0.images.{index}"

@@ -12,11 +12,13 @@ from paceline.envs.batch import AnyBatch
 from paceline.envs.stepping.transitions import EnvInfo, ProgressCallback
 from paceline.settings.common import Settings
 from paceline.training.algorithm import Algorithm
+from paceline.training.curriculum import Lessons, send_parameters
 from paceline.training.evaluation.playing import Evaluation, episode_step_limit, evaluate
 from paceline.training.evaluation.team_playing import evaluate_team
 from paceline.training.starting import require_fit
 from paceline.training.team_state import RunState, TeamState
 from paceline.training.teams.forming import held_fixed
+from paceline.training.teams.one_behavior import as_team_state, behaviors_in
 
 
 class Evaluator:
@@ -34,6 +36,7 @@ class Evaluator:
         info: EnvInfo,
         fixed: Mapping[str, str],
     ) -> None:
+        self._settings = settings
         self._step_limit = episode_step_limit(settings)
         self._held: TeamState | None = None
         """The team at the start, with the agents of `fixed` in groups of their own."""
@@ -52,6 +55,7 @@ class Evaluator:
     def evaluate(
         self,
         state: RunState,
+        lessons: Lessons,
         batch: AnyBatch,
         episodes: int,
         stochastic: bool,
@@ -60,6 +64,9 @@ class Evaluator:
     ) -> Evaluation:
         """`state` is the one that the evaluator was made with, or a later one of the same run."""
         options = (episodes, stochastic, seed, self._step_limit, on_progress)
+        send_parameters(batch, self._settings, lessons)
+        if batch.info.roster is not None and not isinstance(state, TeamState):
+            state = as_team_state(state, behaviors_in(batch.info.roster)[0])
         if isinstance(state, TeamState):
             assert isinstance(batch, AgentBatch)
             team = self._with_held_agents(state)

@@ -5,6 +5,7 @@ import contextlib
 import random
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from paceline.settings.fields import to_plain
 from paceline.settings.references import is_not_repeatable
 from paceline.timing.spans import span
 from paceline.training.algorithm import Metrics
+from paceline.training.curriculum import send_parameters
 from paceline.training.evaluation.evaluator import Evaluator
 from paceline.training.evaluation.team_playing import TeamEvaluation
 from paceline.training.output.run_writer import RunWriter
@@ -40,12 +42,15 @@ class PeriodicTasks:
             warn("eval_fixed does nothing without eval_every.")
         if self._settings.eval_every:
             # This refuses a wrong eval_env before training begins.
+            batch = self._eval_batch()
+            _, of_eval_env = session.source_for(self._settings.eval_env, {})
+            send_parameters(batch, of_eval_env, session.lessons)
             self._evaluator = Evaluator(
                 "eval_env does not fit the policy",
                 session.algorithm,
-                self._settings,
+                replace(self._settings, env_parameters=of_eval_env.env_parameters),
                 session.state,
-                self._eval_batch().info,
+                batch.info,
                 self._eval_fixed,
             )
             if folder is not None and folder.best.exists():
@@ -109,6 +114,7 @@ class PeriodicTasks:
         with _isolated_global_generators():
             result = self._evaluator.evaluate(
                 session.state,
+                session.lessons,
                 batch,
                 self._settings.eval_episodes,
                 # An Atari policy that takes only its likeliest action can stall for a whole game.

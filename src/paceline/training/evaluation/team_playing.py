@@ -24,6 +24,7 @@ from paceline.envs.stepping.infos import FAILED, SUCCEEDED, UNREPORTED
 from paceline.envs.stepping.transitions import ProgressCallback
 from paceline.networks.policy import Policy
 from paceline.timing.recording.recorder import Recorder
+from paceline.training.evaluation.game_playing import play_agent_episodes
 from paceline.training.evaluation.playing import Episode, Evaluation, summarize, warn_of_cut_off
 from paceline.training.team_state import TeamState
 from paceline.training.teams.new_policies import random_policy, require_no_saved_source
@@ -72,17 +73,22 @@ def evaluate_team(
             policy = table.policy
         return functools.partial(_act, table, policy, rng, stochastic)
 
+    def run(rows: int) -> int:
+        decisions = stepper.run(rows, bind, Recorder(), on_progress, stops_at_reset=True)
+        for table in stepper.tables.values():
+            table.drop_samples()
+        return len(decisions)
+
+    if env.has_behaviors:
+        finished_in_game = play_agent_episodes(stepper, lambda: run(1), episodes, step_limit)
+        return _summary([[each] for each in finished_in_game], state)
     steps = 0
     while stepper.n_episodes < episodes:
         if current_team() is not state:
             state = current_team()
             stepper.team = _team_of(state)
         episodes_before = stepper.n_episodes
-        steps += len(
-            stepper.run(_ROWS_AT_A_TIME, bind, Recorder(), on_progress, stops_at_reset=True)
-        )
-        for table in stepper.tables.values():
-            table.drop_samples()
+        steps += run(_ROWS_AT_A_TIME)
         if stepper.n_episodes > episodes_before:
             if steps >= step_limit and not has_own_limit:
                 warn_of_cut_off(step_limit)

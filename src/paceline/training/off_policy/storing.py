@@ -1,27 +1,34 @@
 """Move a rollout's steps into the replay buffer, a few rows at a time."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from paceline.collection.protocols import Rollout
+from paceline.collection.teams.protocols import CONTINUES, OUTLASTS_ROLLOUT, TERMINATES, Experience
 from paceline.envs.spaces.plan import SpacePlan
+from paceline.envs.stepping.transitions import RUNNING, TERMINATED, TRUNCATED
 from paceline.kernels.off_policy import replay
 from paceline.training.replay.buffer import ReplayBuffer
+
+
+def _bind_add(buffer: ReplayBuffer, n_columns: int) -> Callable[..., int]:
+    return functools.partial(
+        replay.add.unchecked(),
+        buffer.records,
+        buffer.records.view(np.uint8),
+        buffer.successors,
+        buffer.span,
+        np.full(n_columns, -1, np.int64),
+    )
 
 
 class TransitionWriter:
     """It links the steps of the episodes in progress, so a new one is needed when they restart."""
 
     def __init__(self, buffer: ReplayBuffer, plan: SpacePlan, n_envs: int) -> None:
-        self._add = functools.partial(
-            replay.add.unchecked(),
-            buffer.records,
-            buffer.records.view(np.uint8),
-            buffer.successors,
-            buffer.span,
-            np.full(n_envs, -1, np.int64),
-        )
+        self._add = _bind_add(buffer, n_envs)
         self._no_observations = np.zeros((0, plan.observations.size), np.float32)
         self._no_masks = np.zeros((0, plan.actions.n_logits), bool)
 
@@ -39,7 +46,7 @@ class TransitionWriter:
                 # An environment may forbid everything once its episode is over.
                 if final.mask is not None and final.mask.any():
                     final_masks[index] = final.mask
-        return self._add(  # type: ignore[no-any-return]
+        return self._add(
             transitions.observations,
             transitions.masks,
             rollout.actions,
@@ -51,3 +58,45 @@ class TransitionWriter:
             start,
             stop,
         )
+
+
+class ExperienceWriter:
+    """Does the same for the continuous actions of many agents."""
+
+    def __init__(self, buffer: ReplayBuffer, plan: SpacePlan) -> None:
+        self._buffer = buffer
+        self._add = _bind_add(buffer, 1)
+        self._n_inputs = plan.observations.size
+        self._latest: dict[int, int] = {}
+        """For each trajectory that outlasted a rollout, the number of its last transition."""
+
+    def add(self, experience: Experience) -> None:
+        """The trajectories go in one after another, as if they were a single environment's."""
+        order = experience.trajectories.argsort(kind="stable")
+        n_samples = len(order)
+        endings = experience.endings[order]
+        outcomes = np.full(n_samples, TRUNCATED, np.uint8)
+        outcomes[endings == CONTINUES] = RUNNING
+        outcomes[endings == TERMINATES] = TERMINATED
+        observations = np.zeros((n_samples + 1, 1, self._n_inputs), np.float32)
+        observations[:-1, 0] = experience.observed.vectors[order]
+        order_of_finals = experience.trajectories[experience.bootstraps].argsort(kind="stable")
+        first_number = self._buffer.end
+        self._add(
+            observations,
+            np.zeros((n_samples + 1, 1, 0), bool),
+            experience.actions[order].reshape(n_samples, 1, -1),
+            experience.rewards[order].reshape(n_samples, 1),
+            outcomes.reshape(n_samples, 1),
+            np.ones((n_samples, 1), bool),
+            experience.next_observed.vectors[order_of_finals],
+            np.zeros((len(order_of_finals), 0), bool),
+            0,
+            n_samples,
+        )
+        trajectories = experience.trajectories[order].tolist()
+        for number, trajectory in enumerate(trajectories, first_number):
+            if trajectory in self._latest:
+                self._buffer.join(self._latest.pop(trajectory), number)
+        for index in np.flatnonzero(endings == OUTLASTS_ROLLOUT).tolist():
+            self._latest[trajectories[index]] = first_number + index

@@ -6,32 +6,25 @@ three compiled calls, and everything else happens once an interval.
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from paceline.base.errors import NonFiniteError
 from paceline.collection.protocols import Exploration, Rollout, RolloutRequest
-from paceline.collection.seeding import Purpose, make_key
 from paceline.envs.stepping.transitions import ProgressCallback
-from paceline.kernels.jit import load_kernels
-from paceline.kernels.off_policy import exploring, replay
-from paceline.kernels.scan import scan
 from paceline.networks.spec import Floats
 from paceline.settings.off_policy import OffPolicySettings
-from paceline.timing.recording.laps import add_durations
 from paceline.training.algorithm import Iteration, TrainerContext
 from paceline.training.bookkeeping import EpisodeCounter, divergence_error, metrics_row
 from paceline.training.normalizing import RewardScaler, update_normalizer
 from paceline.training.off_policy.learner import Learner
+from paceline.training.off_policy.loop import STEPS_PER_INTERVAL, OffPolicyLoop
 from paceline.training.off_policy.storing import TransitionWriter
 from paceline.training.state import TrainingState
 
-_STEPS_PER_INTERVAL = 2000
 
-
-class OffPolicyTrainer:
+class OffPolicyTrainer(OffPolicyLoop):
     """A `Trainer`. Observations are normalised by the moments from the start of each interval."""
 
     def __init__(
@@ -42,18 +35,7 @@ class OffPolicyTrainer:
         settings: OffPolicySettings,
         context: TrainerContext,
     ) -> None:
-        assert context.replay is not None
-        kernels = [learner_type.kernel, exploring.act, replay.add, scan]
-        load_kernels(kernels, context.notify)
-        self._settings = settings
-        self._context = context
-        self._buffer = context.replay
-        key = make_key(context.seed, Purpose.MINIBATCHES)
-        self._learner = learner_type(
-            state, settings, self._buffer, networks_with_targets, context.compute.threads, key
-        )
-        self._has_episodes = False
-        """Whether the environments are in episodes that the next rollout can go on with."""
+        super().__init__(learner_type, networks_with_targets, state, settings, context)
         self._episode_counter: EpisodeCounter
         self._reward_scaler: RewardScaler
         self._writer: TransitionWriter
@@ -67,23 +49,13 @@ class OffPolicyTrainer:
         self._steps_at_last_update = 0
         self._steps_per_pause = settings.train_freq * settings.n_envs
         self._ratio = settings.updates_per_step if settings.is_update_count_a_ratio else None
-        # Updates wait for `learning_starts` transitions, also if a trained policy has no buffer.
-        first_full = self._buffer.first + min(settings.learning_starts, settings.buffer_size - 1)
-        self._last_step_without_updates = max(settings.learning_starts, first_full)
-
-    def restart_episodes(self) -> None:
-        self._has_episodes = False
 
     def prepare(self, state: TrainingState) -> None:
         if self._has_episodes:
             return
         settings, context = self._settings, self._context
         context.notify(settings.describe_updates())
-        if self._last_step_without_updates > max(settings.learning_starts, state.steps):
-            context.notify(
-                f"Updates wait until step {self._last_step_without_updates:,}, while the replay "
-                "buffer fills again."
-            )
+        self._say_if_updates_wait(state)
         steps_of_each_env = state.steps // settings.n_envs
         context.collector.start(state.policy, context.seed, state.iteration, steps_of_each_env)
         self._episode_counter = EpisodeCounter(settings.n_envs)
@@ -98,11 +70,7 @@ class OffPolicyTrainer:
         learning_rate = self._settings.learning_rate_curve()
         self._on_progress = on_progress
         self.prepare(state)
-        if total_steps <= self._last_step_without_updates:
-            self._context.notify(
-                f"Training ends at step {total_steps:,}, before the first update, so the policy "
-                "will not change. Train for more steps, or lower learning_starts."
-            )
+        self._say_if_nothing_is_learned(total_steps)
         is_first = True
         while state.steps < total_steps:
             self._learner.set_learning_rate(learning_rate(1 - state.steps / total_steps))
@@ -119,7 +87,7 @@ class OffPolicyTrainer:
     def _request(self, state: TrainingState, total_steps: int, is_first: bool) -> RolloutRequest:
         settings = self._settings
         n_envs, train_freq = settings.n_envs, settings.train_freq
-        rows_per_interval = math.ceil(_STEPS_PER_INTERVAL / n_envs)
+        rows_per_interval = math.ceil(STEPS_PER_INTERVAL / n_envs)
         rows = rows_per_interval - self._rows_before % rows_per_interval
         last_step = total_steps
         is_normalized = settings.normalize_obs or settings.normalize_reward
@@ -162,14 +130,7 @@ class OffPolicyTrainer:
         recorder.charge("other")
         self._pause(rollout, len(transitions.rewards))
         self._rows_before += len(transitions.rewards)
-        state = replace(
-            state,
-            policy=replace(state.policy, weights=learner.weights()),
-            trainer_state=learner.trainer_state(),
-            iteration=state.iteration + 1,
-        )
-        recorder.charge("update")
-        self._record_minibatches()
+        state = self._end_interval(state)
 
         metrics = learner.take_metrics()
         if state.policy.plan.actions.heads:
@@ -207,13 +168,3 @@ class OffPolicyTrainer:
 
     def _show_progress(self) -> None:
         self._on_progress(self._rows_stored * self._settings.n_envs)
-
-    def _record_minibatches(self) -> None:
-        calls = self._learner.threads.calls
-        if calls:
-            seconds, counts = np.array(calls).T
-            durations = np.repeat(seconds / counts, counts.astype(np.int64))
-            recorder = self._context.recorder
-            add_durations(recorder.lane.span("minibatch"), durations)
-            recorder.account.minibatches.extend(durations.tolist())
-            calls.clear()

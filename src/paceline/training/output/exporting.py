@@ -6,11 +6,14 @@ from paceline.base.errors import InputError, require_extra
 from paceline.base.files import write_atomically
 from paceline.base.paths import slug
 from paceline.base.text import printable
+from paceline.networks.policy import Policy
 from paceline.training.team_state import RunState, TeamState, state_for
 
 
-def export_models(state: RunState, env_label: str, file: Path, agent: object) -> list[Path]:
-    """Write the policy that `agent` stands for, or else each of several. Return the files."""
+def export_models(
+    state: RunState, env_label: str, file: Path, agent: object, for_unity: bool
+) -> dict[Path, Policy]:
+    """Write the policy that `agent` stands for, or else each of several. Return each file's."""
     if file.suffix.lower() != ".onnx" or file.is_dir():
         raise InputError(f"A model's name must be a file's, ending in .onnx. It is {file}.")
     if isinstance(state, TeamState) and agent is None and len(state.names_with_networks()) > 1:
@@ -20,11 +23,15 @@ def export_models(state: RunState, env_label: str, file: Path, agent: object) ->
         states = {file: state_for(state, agent)}
     require_extra("Exporting", "onnx", "onnx")
     from paceline.networks.onnx.model import onnx_model
+    from paceline.networks.onnx.unity import unity_model
 
     metadata = {"env": printable(env_label), "steps": str(state.steps)}
     for path, own in states.items():
-        write_atomically(path, onnx_model(own.policy, own.is_masked, metadata))
-    return list(states)
+        if for_unity:
+            write_atomically(path, unity_model(own.policy, metadata))
+        else:
+            write_atomically(path, onnx_model(own.policy, own.is_masked, metadata))
+    return {path: own.policy for path, own in states.items()}
 
 
 def _file_of_each(names: list[str], file: Path) -> dict[str, Path]:

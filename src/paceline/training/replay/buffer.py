@@ -102,6 +102,12 @@ class ReplayBuffer:
             has_previous = (distances > 0) & (previous >= self.first)
             self.successors[previous[has_previous] % self.capacity] = distances[has_previous]
 
+    def join(self, earlier: int, later: int) -> None:
+        """Make one transition the step before another, which has just been added."""
+        if earlier >= self.first:
+            self.records[later % self.capacity, self.layout.previous] = later - earlier
+            self.successors[earlier % self.capacity] = later - earlier
+
     def prepend(self, records: NDArray[np.float32]) -> None:
         """Put records before the oldest. They must fit, and `link` must be called afterwards."""
         first = self.first - len(records)

@@ -2,6 +2,7 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,6 +46,8 @@ class Saved(NamedTuple):
     """Only a run's best policy has one."""
     replay: StoredReplay | None = None
     """Only a checkpoint has one, if its run saves a replay buffer."""
+    lessons: Mapping[str, int] = {}
+    """The lesson that each parameter with a curriculum has reached, if that is not its first."""
 
 
 class _RunHeader(msgspec.Struct, omit_defaults=True):
@@ -54,6 +57,7 @@ class _RunHeader(msgspec.Struct, omit_defaults=True):
     account: Account | None = None
     eval_return: float | None = None
     replay: StoredReplay | None = None
+    lessons: dict[str, Count] = {}
 
 
 class _Member(msgspec.Struct):
@@ -82,7 +86,9 @@ def write_saved(path: Path, saved: Saved) -> None:
     else:
         header, tensors = store(saved.state, is_checkpoint)
         key, version = "state", FORMAT_VERSION
-    of_run = _RunHeader(saved.registered_id, saved.account, saved.eval_return, saved.replay)
+    of_run = _RunHeader(
+        saved.registered_id, saved.account, saved.eval_return, saved.replay, dict(saved.lessons)
+    )
     both_headers = msgspec.to_builtins(header) | msgspec.to_builtins(of_run)
     texts = {
         "config": run_config_text(saved.config, {}),
@@ -146,9 +152,7 @@ def read_saved(path: Path, algorithm: Algorithm[Any], *, is_loading: bool = Fals
             of_run.replay.check(state.steps)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise damaged(path, error) from None
-    return Saved(
-        config, state, of_run.registered_id, of_run.account, of_run.eval_return, of_run.replay
-    )
+    return Saved(config, state, **msgspec.structs.asdict(of_run))
 
 
 def _restore_team(
@@ -169,7 +173,7 @@ def _restore_team(
         if member.group.network is not None:
             settings = schema.settings_type(**schema.parse(member.group.network))
         elif header.grouping.fixed.get(member.group.label) != RANDOM:
-            settings = own_settings
+            settings = own_settings.for_policy(member.group.label)
         states[member.name] = restore(member.state, arrays[str(position)], algorithm, settings)
     if not 0 < len(states) == len(header.policies):
         raise ValueError("it needs one policy or more, each with a name of its own")

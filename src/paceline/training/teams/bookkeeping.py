@@ -1,7 +1,7 @@
 """Count a multi-agent rollout's decisions and episodes, and report each policy's metrics."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from paceline.collection.teams.protocols import AgentEpisode, TeamRollout
 from paceline.envs.agents.grouping import GroupKey
-from paceline.runs.metrics import policy_metric
+from paceline.envs.agents.statistics import Statistics
+from paceline.runs.metrics import STATISTIC_PREFIX, policy_metric
 from paceline.training.algorithm import Metrics
 from paceline.training.bookkeeping import episode_metrics, metrics_row
 from paceline.training.state import FinishedEpisodes
@@ -28,7 +29,7 @@ def count(rollout: TeamRollout, team: TeamState) -> tuple[TeamState, FinishedEpi
     states = dict(team.states)
     for key, episodes in by_group.items():
         state = states[names[key]]
-        statistics = state.episodes.including(_as_arrays(episodes, steps_by_row, names))
+        statistics = state.episodes.including(finished_episodes(episodes, steps_by_row, names))
         states[names[key]] = replace(state, episodes=statistics)
     for key, experience in rollout.experiences.items():
         state = states[names[key]]
@@ -38,7 +39,7 @@ def count(rollout: TeamRollout, team: TeamState) -> tuple[TeamState, FinishedEpi
             is_masked=state.is_masked or not experience.masks.all(),
         )
     of_learners = [each for each in rollout.episodes if each.group.label not in team.grouping.fixed]
-    finished = _as_arrays(of_learners, steps_by_row, names)
+    finished = finished_episodes(of_learners, steps_by_row, names)
     team = replace(
         team,
         states=states,
@@ -49,7 +50,7 @@ def count(rollout: TeamRollout, team: TeamState) -> tuple[TeamState, FinishedEpi
     return team, finished
 
 
-def _as_arrays(
+def finished_episodes(
     episodes: list[AgentEpisode], steps_by_row: NDArray[np.int64], names: Mapping[GroupKey, str]
 ) -> FinishedEpisodes:
     return FinishedEpisodes(
@@ -71,8 +72,10 @@ def team_metrics(
     """
     if len(team.groups) == 1:
         (name,) = team.groups
-        return metrics_row(team, {**by_policy.get(name, {}), **shared}, rollout.sums)
-    row = metrics_row(team, shared, rollout.sums)
+        own = by_policy.get(name, {})
+        own = own | {metric: value for metric, value in shared.items() if metric not in own}
+        return metrics_row(team, own, rollout.sums) | statistics_metrics([rollout])
+    row = metrics_row(team, shared, rollout.sums) | statistics_metrics([rollout])
     names = list(team.groups)[:_MAX_POLICIES_LOGGED]
     # Reports chart only so many metrics, so every policy's returns come before any losses.
     parts = [(name, episode_metrics(team.states[name].episodes)) for name in names]
@@ -80,3 +83,10 @@ def team_metrics(
     for name, own in parts:
         row |= {policy_metric(name, metric): value for metric, value in own.items()}
     return row
+
+
+def statistics_metrics(rollouts: Sequence[TeamRollout]) -> Metrics:
+    """What the environments reported. A latest value is the first environment's that has one."""
+    parts = [each for rollout in rollouts for each in reversed(rollout.statistics)]
+    aggregated = Statistics.joined(parts).aggregated()
+    return {STATISTIC_PREFIX + name: value for name, value in aggregated.items()}

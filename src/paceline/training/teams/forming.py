@@ -196,13 +196,16 @@ def _saved_policy(
             f"{error} Give random, or the path of one of PPO's runs or policy files."
         ) from None
     settings = saved.config.all_settings()
-    plain = to_plain(settings)
-    network = {name: plain[name] for name in network_settings(settings)}
-    state = saved.state
+    state, network = saved.state, None
     if isinstance(state, TeamState):
         name = _choose_policy(state, source, agents, spaces)
-        network = state.groups[name].network or network
+        network = state.groups[name].network
+        if network is None:
+            settings = settings.for_policy(state.groups[name].label)
         state = state.states[name]
+    if network is None:
+        plain = to_plain(settings)
+        network = {name: plain[name] for name in network_settings(settings)}
     if lines := differences(state.policy.plan.spaces, Spaces(spaces.observation, spaces.action)):
         raise InputError(
             f"The policy in {source} cannot play {_listed(agents)}: {'; '.join(lines)}."
@@ -232,21 +235,28 @@ def misfits(team: TeamState, roster: Roster, grouping: Grouping) -> list[str]:
     """List the agents that would need a policy which `team` lacks, and say what differs.
 
     Agents that `grouping` holds fixed need none. Nor does an environment whose agents are not known
-    beforehand have misfits, since new kinds may appear there at any time.
+    beforehand have misfits, since new kinds may appear there at any time. A Unity game may have new
+    behaviours too, but it must have some of the team's, and those must be as they were.
     """
     names = team.names_by_key()
+    labels = {key.label for key in names}
+    needs_every_policy = roster.is_complete or (
+        roster.has_behaviors and labels.isdisjoint(map(grouping.label_of, roster.spaces))
+    )
     lines = []
     for agent, spaces in roster.spaces.items():
         key = grouping.key_of(agent, spaces)
-        if key.label in grouping.fixed or not (roster.is_complete or key in names):
+        is_known = key.label in labels if roster.has_behaviors else key in names
+        if key.label in grouping.fixed or not (needs_every_policy or is_known):
             continue
+        who = stem_of(agent) if roster.has_behaviors else agent
         same_label = [name for each, name in names.items() if each.label == key.label]
         if same_label:
             policy = team.states[names.get(key, same_label[0])].policy
-            lines += [f"for {agent}, {each}" for each in differences(policy.plan.spaces, spaces)]
+            lines += [f"for {who}, {each}" for each in differences(policy.plan.spaces, spaces)]
         elif team.grouping.label_of(agent) not in team.grouping.fixed:
-            lines.append(f"there is no policy for {agent}")
-    return [printable(line) for line in lines[:_MAX_NAMES_SHOWN]]
+            lines.append(f"there is no policy for {who}")
+    return [printable(line) for line in list(dict.fromkeys(lines))[:_MAX_NAMES_SHOWN]]
 
 
 def with_newcomers(

@@ -13,7 +13,7 @@ from paceline.envs.spaces.plan import SpacePlan, plan_for_new_policy
 from paceline.networks.policy import Policy
 from paceline.settings import fields
 from paceline.settings.common import Settings
-from paceline.settings.multi_agent import RANDOM
+from paceline.settings.multi_agent import RANDOM, MultiAgentSettings
 from paceline.training.algorithm import Algorithm
 from paceline.training.team_state import TeamState
 
@@ -36,13 +36,14 @@ class PolicyMaker(NamedTuple):
 
     @classmethod
     def of(
-        cls, algorithm: Algorithm[Any], settings: Settings, grouping: Grouping, seed: int
+        cls, algorithm: Algorithm[Any], settings: MultiAgentSettings, grouping: Grouping, seed: int
     ) -> "PolicyMaker":
         needed = {name: getattr(settings, name) for name in network_settings(settings)}
+        needed["policy_settings"] = settings.policy_settings
         return cls(algorithm, type(settings)(**needed), grouping, seed)
 
     def make(self, key: GroupKey, spaces: Spaces, stream: int) -> Policy:
-        settings = self.settings
+        settings = self.settings.for_policy(key.label)
         try:
             plan = plan_for_new_policy(spaces, settings.critic_only_keys, frame_stack=1)
             require_something_to_learn(plan)

@@ -1,0 +1,1 @@
+"""Unity ML-Agents games. Only this package needs the `unity` extra."""

@@ -1,0 +1,1 @@
+"""Settings whose form is that of Unity ML-Agents: a player's options, and env_parameters."""

@@ -52,7 +52,7 @@ test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/pip install --quiet -e . -r requirements/core.txt -r requirements/oldest.txt \
 		torch==$(OLDEST_TORCH)
-	.venv-oldest/bin/pytest $(TWO_AT_A_TIME) $(CORE) tests/envs/agents $(WITH_SB3) $(WITH_TORCH) $(ARGS)
+	.venv-oldest/bin/pytest $(TWO_AT_A_TIME) $(CORE) tests/envs/agents tests/envs/unity $(WITH_SB3) $(WITH_TORCH) $(ARGS)
 
 test-newest:
 	$(NEWEST_PYTHON) -m venv .venv-newest

@@ -23,6 +23,8 @@ from benchmarks import (
     suites,
     targets,
     training,
+    unity,
+    unity_oracle,
     watching,
     zoo,
 )
@@ -35,6 +37,8 @@ TABLES = {
     "targets": targets.run,
     "multi-agent": multi_agent.run,
     "multi-agent-learning": multi_agent.run_learning,
+    "unity": unity.run,
+    "unity-oracle": unity_oracle.run,
     "environments": environments.run,
     "torch": pytorch.run,
     "sb3": dropin.run,

@@ -120,7 +120,7 @@ def test_the_command_says_what_became_of_every_key_and_the_run_repeats(cli):
     assert "num_epoch: 3 (default) -> n_epochs = 3" in lines
     assert "shared_critic: false (default) -> shared = none" in lines
     assert "adds swish, clipped values and unclipped gradients" in errors
-    assert "No meaning outside Unity: engine_settings, env_settings.env_path." in lines
+    assert "No meaning outside Unity: engine_settings.time_scale, env_settings.env_path." in lines
     for unused in ("summary_freq", "keep_checkpoints", "run_id", "extrinsic.network_settings"):
         assert unused in errors
     assert cli(*arguments, "--steps=24k", "--resume")[0] == 0
@@ -192,7 +192,7 @@ def test_keys_become_the_matching_settings(keys, expected):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ("trainer_type: sac, hyperparameters: {tau: 0.005}", "SAC"),
+        ("trainer_type: sac, hyperparameters: {tau: 0.005}", "Use SAC"),
         ("trainer: poca", "POCA"),
         ("self_play: {window: 10}", "self-play"),
         ("self_play: {}", "self-play"),
@@ -241,10 +241,10 @@ def test_a_key_at_the_wrong_depth_is_not_dropped(text, message):
         parse_config(text, Path("file"), SCHEMA.require_own, "A")
 
 
-def test_a_curriculum_of_the_whole_run_is_refused():
+def test_parameters_are_refused_by_an_environment_that_cannot_take_them():
     text = NESTED.replace("environment_parameters: null", "environment_parameters: {mass: 2}")
-    with pytest.raises(ValueError, match=r"environment_parameters.*curricula"):
-        PPO("CartPole-v1", config=write(text))
+    with pytest.raises(ValueError, match=r"environment_parameters.*set_env_parameters"):
+        PPO("CartPole-v1", config=write(text)).learn(progress=False)
 
 
 def test_the_chosen_behavior_is_read_and_the_others_are_ignored(cli):

@@ -4,7 +4,9 @@
 is. `benchmarks/unity_oracle.py` holds it to ML-Agents' own Python packages.
 """
 
+import json
 import shlex
+import socket
 import sys
 from pathlib import Path
 
@@ -21,3 +23,15 @@ def build(folder, game, *arguments, name=None):
 def command(game, *arguments):
     main = Path(__file__).with_name("player.py")
     return [sys.executable, str(main), "--game", game, *map(str, arguments)]
+
+
+def logged(path, key):
+    """The lines of a player's log that have this key. There are none before it has begun one."""
+    lines = Path(path).read_text().splitlines() if Path(path).exists() else []
+    return [facts for facts in map(json.loads, lines) if key in facts]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -65,6 +65,7 @@ class Balance:
     def __init__(self, academy, options):
         self.academy = academy
         self.max_ticks = 5 * (options.max_decisions or 1000)
+        self.scouts_from = options.scouts_from
         self.platforms = [Platform(number, academy) for number in range(12 * academy.n_areas)]
         self.ticks = 0
 
@@ -81,6 +82,8 @@ class Balance:
         if self.ticks % 5 == 0:
             for platform in self.platforms:
                 self.academy.request(platform)
+        if self.ticks == self.scouts_from:
+            self.academy.request(Scout(-1, self.academy))
         self.ticks += 1
 
 

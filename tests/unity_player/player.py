@@ -42,6 +42,7 @@ def parse_arguments():
     add("--game", choices=GAMES, required=True)
     add("--max-decisions", type=int)
     add("--scouts-from", type=int, help="the tick at which a second behaviour appears")
+    add("--rename", help="another name for the behaviours")
     add("--crash-without-graphics", action="store_true")
     add("--protocol", default="1.5.0")
     add("--wait", action="store_true", help="wait until the trainer listens")
@@ -205,18 +206,19 @@ class Academy:
 
     def request(self, agent):
         self.report(agent)
-        self.deciding.setdefault(agent.brain.name, []).append(agent)
+        self.deciding.setdefault(self.options.rename or agent.brain.name, []).append(agent)
 
     def end(self, agent, is_time_limit):
         self.report(agent, done=True, max_step=is_time_limit)
 
     def report(self, agent, **flags):
         brain, output = agent.brain, self.message.output
-        if brain.name not in self.described:
-            self.described.add(brain.name)
-            output.hello.brains.add(name=brain.name, is_training=True, **self.actions_of(brain))
+        name = self.options.rename or brain.name
+        if name not in self.described:
+            self.described.add(name)
+            output.hello.brains.add(name=name, is_training=True, **self.actions_of(brain))
         rewards = {"reward": agent.reward, "group_reward": getattr(agent, "group_reward", 0)}
-        output.step.infos[brain.name].value.add(id=agent.id, **rewards, **flags, **agent.sense())
+        output.step.infos[name].value.add(id=agent.id, **rewards, **flags, **agent.sense())
         agent.reward = agent.group_reward = 0.0
         self.has_news = True
 

@@ -50,6 +50,16 @@ def slow_env(view: AccountView) -> Finding | None:
     if share < _SLOW_STEP_SHARE or step_s < _SLOW_STEP_S:
         return None
 
+    if view.account.training is not None and view.account.training.is_unity:
+        return Finding(
+            id="slow-env",
+            measured=f"The game takes {duration(step_s)} for each decision.",
+            cost_s=cost_s,
+            fix="Put more training areas in the scene, so that a message holds more decisions. Or "
+            "run more players of a build with n_envs, or raise time_scale. Unity's Profiler shows "
+            "what a frame costs.",
+        )
+
     mostly_waits = waiting_s > cost_s / 2
     if view.simulator_lanes[0].usage is None:
         activity = "may compute or wait, which this system does not tell"

@@ -103,6 +103,9 @@ def _background_thread_in(process: Process, view: AccountView) -> Finding | None
     lanes = [lane for lane in view.account.lanes if lane.process == process.name and lane.usage]
     stepping = next((lane for lane in lanes if lane.count("env_step")), None)
     background = [lane for lane in lanes[1:] if _is_background(lane)]
+    if view.account.training is not None and view.account.training.is_unity:
+        # This is gRPC's thread. It runs while the stepping one has to wait for the player anyway.
+        background = [lane for lane in background if not lane.name.endswith("(_serve)")]
     if stepping is None or not background:
         return None
     background_cpu_s = sum(_cpu_s(lane) for lane in background)

@@ -207,7 +207,7 @@ class Request:
             changes += [
                 f"{name} was {short_repr(before[name])} and is now {short_repr(now[name])}"
                 for name in names
-                if _is_change(name, before[name], now[name])
+                if name in before and _is_change(name, before[name], now[name])
             ]
         return list(dict.fromkeys(changes))
 

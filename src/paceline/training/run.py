@@ -322,7 +322,9 @@ def _note_training(session: Session) -> None:
     rate = settings.updates_per_step if isinstance(settings, OffPolicySettings) else None
     algorithm = session.algorithm.schema.algorithm
     arguments = env_arguments(session.source.stored_name, settings)
-    training = Training(algorithm, session.resolved.recipe, rate, arguments)
+    training = Training(
+        algorithm, session.resolved.recipe, rate, arguments, session.source.is_unity
+    )
     session.recorder.note_training(training)
 
 

@@ -27,11 +27,12 @@ class Sensor:
     def __init__(self, first: Any) -> None:
         self.name: str = first.name
         self._shape = tuple(first.shape)
-        is_plausible = 0 < len(self._shape) <= 3 and min(self._shape) > 0
+        # Older packages give each agent a vector sensor, even if it is empty.
+        is_plausible = self._shape == (0,) or (0 < len(self._shape) <= 3 and min(self._shape) > 0)
         if not is_plausible or math.prod(self._shape) > MAX_SENSOR_SIZE:
             raise self._error(
-                f"has the shape {short_repr(self._shape)}. A sensor can have 1 to 3 axes, and 1 to "
-                f"{MAX_SENSOR_SIZE:,} numbers"
+                f"has the shape {short_repr(self._shape)}. A sensor can have 1 to 3 axes, and "
+                f"up to {MAX_SENSOR_SIZE:,} numbers"
             )
         self._n_bytes = _FLOAT.itemsize * math.prod(self._shape)
         self.may_be_camera = len(self._shape) == 3

@@ -91,7 +91,7 @@ def _add_sensors(graph: Graph, policy: Policy) -> tuple[list[str], str | None]:
         x = graph.input(f"obs_{index}", np.float32, shape)
         if part.leaf.is_image:
             images.append(x)
-        else:
+        elif part.leaf.size:
             flat_parts.append(x if len(shape) == 1 else graph.reshape(x, [part.leaf.size]))
     return images, graph.concatenate(flat_parts) if flat_parts else None
 

@@ -193,6 +193,8 @@ class Training(msgspec.Struct, omit_defaults=True):
     """For an algorithm with a replay buffer, the updates for each transition that it collects."""
     env_arguments: list[str] = []
     """The arguments with which `paceline profile` makes the same environment."""
+    is_unity: bool = False
+    """Whether the environment is a Unity game, which steps in a process of its own."""
 
 
 class Finding(msgspec.Struct, kw_only=True):

@@ -149,4 +149,4 @@ def peak_mb():
 if __name__ == "__main__":
     module, function = sys.argv[1].split(":")
     outcome = getattr(importlib.import_module(module), function)(**json.loads(sys.argv[2]))
-    Path(sys.argv[3]).write_text(json.dumps({**outcome, "peak_mb": peak_mb()}))
+    Path(sys.argv[3]).write_text(json.dumps({"peak_mb": peak_mb(), **outcome}))

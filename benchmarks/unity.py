@@ -6,6 +6,7 @@ MLAGENTS_PYTHON names a Python that has mlagents 1.1.0, and MLAGENTS_FILES a fol
 
 import os
 import re
+import resource
 import statistics
 import struct
 import subprocess
@@ -46,11 +47,17 @@ def learn_in_mlagents(config, player, *flags, folder="."):
     return [float(mean) for _, mean in _SUMMARY.findall(printed)]
 
 
+def _outcome(wall_s, mean_return):
+    """The memory is that of the largest process that the commands started."""
+    peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
+    return {"rate": _STEPS / wall_s, "return": mean_return, "peak_mb": peak_mb}
+
+
 def mlagents(config, seed):
     start = perf_counter()
     returns = learn_in_mlagents(config, build(".", "balance"), f"--seed={seed}", "--no-graphics")
     # An episode lasts 1,000 of an agent's steps, so eight summaries hold about 100.
-    return {"rate": _STEPS / (perf_counter() - start), "return": statistics.fmean(returns[-8:])}
+    return _outcome(perf_counter() - start, statistics.fmean(returns[-8:]))
 
 
 def paceline(config, seed):
@@ -68,7 +75,7 @@ def paceline(config, seed):
     *_, last = read_rows(Path("run/metrics.jsonl"))
     phases = read_profile(Path("run/profile.json")).phases
     shares = {name: phases[name].total_s / wall_s for name in ("env_step", "policy", "update")}
-    return {"rate": _STEPS / wall_s, "return": last["mean_return"], "shares": shares}
+    return _outcome(wall_s, last["mean_return"]) | {"shares": shares}
 
 
 def ceiling(seed, n_messages=20_000):

@@ -118,7 +118,12 @@ class Courier:
 
     def sense(self):
         doors = vector("Doors", [float(door == self.door) for door in range(4)])
-        table = {"name": "Table", "shape": [2, 3], "floats": {"data": [self.decisions / 8] * 6}}
+        table = {
+            "name": "Table",
+            "shape": [2, 3],
+            "properties": [4, 1],
+            "floats": {"data": [self.decisions / 8] * 6},
+        }
         mask = [door == self.locked for door in range(4)] + [False, False]
         return {"observations": [doors, table], "mask": mask, "group_id": 1}
 

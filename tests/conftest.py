@@ -64,6 +64,8 @@ def exclusive_if_alone(request, tmp_path_factory):
         fcntl.flock(cores, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
         fcntl.flock(queue, fcntl.LOCK_UN)
         yield
+        # Closing the file would not free the lock if a failed test has left a fork behind.
+        fcntl.flock(cores, fcntl.LOCK_UN)
 
 
 @pytest.fixture(autouse=True)

@@ -27,7 +27,7 @@ def actions_for(algorithm, size=2):
 
 
 def shorten_intervals(monkeypatch, steps):
-    monkeypatch.setattr("paceline.training.off_policy.trainer._STEPS_PER_INTERVAL", steps)
+    monkeypatch.setattr("paceline.training.off_policy.trainer.STEPS_PER_INTERVAL", steps)
 
 
 def set_weights(agent, changes):

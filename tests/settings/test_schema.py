@@ -24,7 +24,11 @@ from paceline import DQN, PPO, SAC, TD3
         (DQN, {"noise_std": 0.1}, "Only SAC and TD3 have it, as action_noise"),
         (SAC, {"lr": 0.1}, "Did you mean 'learning_rate'?"),
         (SAC, {"qqq": 0.1}, "`paceline train --algo sac --help` lists them."),
-        (SAC, {"recipe": "classic"}, "are default, default-large and sb3. Only PPO has that one"),
+        (
+            SAC,
+            {"recipe": "classic"},
+            "are default, default-large, sb3 and ml-agents. Only PPO has that one",
+        ),
         (PPO, {"recipe": "default"}, "Only SAC, TD3 and DQN have that one"),
         (PPO, {"algo": "SAC"}, "Use paceline.SAC, without algo."),
         (PPO, {"algo": "a2c"}, "Use paceline.PPO, paceline.SAC, paceline.TD3 or paceline.DQN"),

@@ -41,7 +41,8 @@ def settings_with(**flags):
 
 def test_each_behaviour_has_its_own_section_and_any_other_the_defaults():
     config, settings = read(TWO), settings_with()
-    assert (config.steps, config.rollout_size, config.behaviors) == (2500, 400, None)
+    assert config.rollout_size == 400
+    assert config.behavior_steps == {"Big": 2000, "Small": 500, "default": 500_000}
     facts = {
         name: (own.learning_rate, own.ent_coef, own.lstm_hidden_size, own.update_every)
         for name in ("Big", "Small", "Other")
@@ -53,7 +54,6 @@ def test_each_behaviour_has_its_own_section_and_any_other_the_defaults():
         "Other": (1e-3, 5e-3, None, 10_240),
     }
     assert "Behaviour Small has the same, except for:" in config.notes
-    assert "The behaviours share one budget, of 2,500 steps." in config.notes
     assert any(note.endswith("env_settings.max_lifetime_restarts.") for note in config.notes)
 
 
@@ -70,10 +70,26 @@ def test_flags_override_every_section_and_add_to_the_players_options():
     }
 
 
+def test_policy_settings_add_to_the_sections_of_the_file():
+    small = settings_with(policy_settings={"Small": {"gamma": 0.5}}).for_policy("Small")
+    assert (small.gamma, small.ent_coef, small.update_every) == (0.5, 0.1, 100)
+
+
+def test_the_defaults_in_a_file_that_ml_agents_saved_are_not_taken_for_choices():
+    text = """{behaviors: {A: }, engine_settings: {no_graphics: false, width: 84},
+        env_settings: {base_port: 5005, timeout_wait: 60, seed: -1}, checkpoint_settings: {%s}}"""
+    assert read(text % "load_model: false").settings["env_kwargs"] == {"width": 84}
+    assert len(read(text % "").settings["env_kwargs"]) == 4
+
+
 def test_one_chosen_section_serves_every_behaviour():
     config = read(TWO, "Small")
     assert config.all_settings().for_policy("Other").ent_coef == 0.1
-    assert config.steps == 500
+    assert (config.steps, config.behavior_steps) == (500, None)
+    lessons = "[{value: 1, completion_criteria: {behavior: Small}}, {value: 2}]"
+    text = f"{TWO}environment_parameters: {{x: {{curriculum: {lessons}}}}}"
+    assert "Small" in str(read(text).settings["env_parameters"])
+    assert "Small" not in str(read(text, "Small").settings["env_parameters"])
 
 
 def test_another_environment_gets_no_players_options():

@@ -47,7 +47,7 @@ def test_it_has_its_own_settings_and_recipes_beside_the_common_ones():
 
 def test_what_it_cannot_do_is_refused_in_words():
     Path("trainer.yaml").write_text("behaviors: {Ball: {trainer_type: ppo}}")
-    with pytest.raises(InputError, match="an ML-Agents file, which CLIMB cannot follow"):
+    with pytest.raises(InputError, match="for the algorithm 'ppo', and not for CLIMB"):
         CLIMB("CartPole-v1", config="trainer.yaml")
     with pytest.raises(InputError, match="no critic"):
         CLIMB("CartPole-v1").value(np.zeros(4))

@@ -83,6 +83,15 @@ def test_workers_draw_the_same_values():
     assert len(set(returns[0])) == 16
 
 
+@pytest.mark.slow
+def test_with_overlap_a_rollout_counts_for_the_lesson_that_it_was_played_in():
+    with quick(
+        Paid, overlap=True, env_parameters={"wage": lessons(1, 0, 5, threshold=0.5)}
+    ) as agent:
+        rows = train(agent, 160)
+    assert [row["lesson/wage"] for row in rows] == [0, 0, 1, 1, 1]
+
+
 @pytest.mark.parametrize("env", ["CartPole-v1", gym.make_vec("CartPole-v1", 2, "sync")])
 def test_an_environment_without_the_method_is_refused_before_anything_is_written(env):
     with pytest.raises(InputError, match=r"gives mass, but .* no method set_env_parameters"):

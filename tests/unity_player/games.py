@@ -84,6 +84,8 @@ class Balance:
                 self.academy.request(platform)
         if self.ticks == self.scouts_from:
             self.academy.request(Scout(-1, self.academy))
+        if self.ticks == self.academy.options.watchers_from:
+            self.academy.request(Watcher(-2, self.academy))
         self.ticks += 1
 
 

@@ -42,6 +42,7 @@ def parse_arguments():
     add("--game", choices=GAMES, required=True)
     add("--max-decisions", type=int)
     add("--scouts-from", type=int, help="the tick at which a second behaviour appears")
+    add("--watchers-from", type=int, help="the tick at which a behaviour with cameras appears")
     add("--rename", help="another name for the behaviours")
     add("--crash-without-graphics", action="store_true")
     add("--protocol", default="1.5.0")

@@ -17,6 +17,7 @@ def evaluate(
     max_episode_steps: str | None = None,
     wrappers: str | None = None,
     fixed: str | None = None,
+    env_parameters: str | None = None,
     stochastic: bool = False,
     seed: str = "0",
     video: PathText | None = None,
@@ -37,6 +38,8 @@ def evaluate(
         wrappers: The wrappers to apply, as for train, or none. Default: those of the run.
         fixed: With many agents, let some play at random or with another saved policy, such as
             player_2=random or adversary=runs/old.
+        env_parameters: Parameters for the environment, such as mass=2, or none. Default: those of
+            the lessons that the run had reached.
         stochastic: Sample the actions instead of taking the most likely one. TD3's and DQN's
             policies are deterministic, so it changes nothing for them.
         seed: The seed for the environment and for sampling actions. Default: 0.
@@ -46,7 +49,7 @@ def evaluate(
     from paceline.algorithms.table import load
 
     given = {"env_kwargs": env_kwargs, "max_episode_steps": max_episode_steps, "wrappers": wrappers}
-    given["fixed"] = fixed
+    given |= {"fixed": fixed, "env_parameters": env_parameters}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     options |= {"env": env, "stochastic": stochastic, "seed": seed, "video": video}
     options["episodes"] = (10 if video is None else 1) if episodes is None else episodes

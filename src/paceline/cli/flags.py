@@ -44,11 +44,23 @@ def _name_of(flag: str) -> str:
     return flag.partition("=")[0].lstrip("-").replace("-", "_")
 
 
+_FLAGS_OF_MLAGENTS = {
+    "--run-id": "--out",
+    "--no-graphics": "--env-kwargs no_graphics=true",
+    "--time-scale": "--env-kwargs time_scale=NUMBER",
+    "--base-port": "--env-kwargs base_port=NUMBER",
+    "--num-areas": "--env-kwargs num_areas=NUMBER",
+    "--env-args": "--env-kwargs '{env_args: [...]}'",
+}
+
+
 def better_flag(unknown: str) -> str | None:
     """Return the flag that the user probably meant, for a name that other libraries use.
 
     For such names, suggesting the flag with the nearest spelling would mislead.
     """
+    if unknown in _FLAGS_OF_MLAGENTS:
+        return _FLAGS_OF_MLAGENTS[unknown]
     meant = our_name_for(_name_of(unknown))
     return meant and flag_of(meant)
 

@@ -1,6 +1,7 @@
 """Make an environment from whatever the user has."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -179,7 +180,9 @@ class EnvSource:
     def open_any(self, index: int, *, skip_order_check: bool = False) -> AnyEnv | AgentEnv:
         """Do as `open` does, but also take an environment of many agents."""
         if self.is_unity:
-            return unity.open_game(self.env, self.env_kwargs, self.env_parameters, index, self.seed)
+            game = unity.open_game(self.env, self.env_kwargs, self.env_parameters, index, self.seed)
+            game.time_limit = self.max_episode_steps or math.inf
+            return game
         made, time_limit = self.make_unadapted(index, skip_order_check=skip_order_check)
         if isinstance(made, AgentEnv):
             return made

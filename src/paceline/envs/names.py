@@ -71,6 +71,8 @@ def look_up(name: str) -> Callable[..., Any] | EnvSpec:
     )
     if re.fullmatch(r"\w+(\.\w+)+_v\d+", name):
         advice = f" Name the module's function too: {name}:parallel_env, or {name}:env."
+    if name.endswith((".x86_64", ".exe", ".app")):
+        advice = f" A Unity build is named {references.UNITY}{name}."
     raise InputError(f"There is no environment {short_repr(short_name)}.{advice}")
 
 

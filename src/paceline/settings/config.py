@@ -33,8 +33,8 @@ class Config:
     """Whether a run wrote the file, as the record of its settings."""
     rollout_size: int | None = None
     """ML-Agents' way to give `n_steps`: the steps of a rollout over all environments."""
-    behaviors: tuple[str, ...] | None = None
-    """The behaviours that a Unity game may have, by ML-Agents' file. With None, any will do."""
+    behavior_steps: dict[str, int] | None = None
+    """For a Unity game, the `max_steps` of each section of an ML-Agents file."""
     notes: tuple[str, ...] = ()
     """Sentences that tell the user how a file of ML-Agents' or RL Zoo's was understood."""
 

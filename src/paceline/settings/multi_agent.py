@@ -111,9 +111,9 @@ def no_section_error(label: str, sections: Iterable[str]) -> InputError:
     names = list(sections)
     return InputError(
         f"There are no settings for the behaviour or policy {short_repr(label)}, only for "
-        f"{short_repr(names)}.{did_you_mean(label, names)} Give it a section in the trainer file "
-        f"or in policy_settings, or add one for all others: default_settings there, {ANY_OTHER} "
-        "here."
+        f"{short_repr(names)}.{did_you_mean(label, names)} Add its section, or default_settings, "
+        "to the trainer file, and pass that as --config, also to resume. Or let one section serve "
+        f"all with --behavior. In policy_settings, the key {ANY_OTHER} stands for all others."
     )
 
 

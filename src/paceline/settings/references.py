@@ -47,6 +47,8 @@ def is_unity(env: object) -> bool:
 
 def unity_build(path: str) -> str:
     """The name of the build at `path`, which works from any folder."""
+    if not path.strip():
+        raise InputError(f"Name the build too, as in {UNITY}builds/3DBall, or use {UNITY_EDITOR}.")
     # A link is not followed, since a player looks for its data beside the name that it runs under.
     return f"{UNITY}{as_path(path, 'The build').absolute()}"
 
@@ -173,6 +175,6 @@ def _get_attribute(module: ModuleType, name: str) -> Any:
 def with_absolute_path(name: str) -> str:
     """Make the path in `file.py:name` or `unity:BUILD` absolute, to work from any folder."""
     if is_unity(name):
-        return name if name == UNITY_EDITOR else unity_build(name.removeprefix(UNITY))
+        return UNITY_EDITOR if name.lower() == UNITY_EDITOR else unity_build(name[len(UNITY) :])
     source, _, attribute = name.rpartition(":")
     return f"{_resolve(source)}:{attribute}" if source.endswith(".py") else name

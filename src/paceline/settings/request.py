@@ -64,8 +64,8 @@ class Request:
     steps: int | None = None
     rollout_size: int | None = None
     """An ML-Agents file's steps of a rollout, over all environments."""
-    behaviors: tuple[str, ...] | None = None
-    """The behaviours that a Unity game may have, by that file. With None, any will do."""
+    behavior_steps: dict[str, int] | None = None
+    """For a Unity game, the `max_steps` of each section of an ML-Agents file."""
     notes: tuple[str, ...] = ()
     """Sentences that tell the user how a file of ML-Agents' or RL Zoo's was understood."""
     ray: str | None = None
@@ -96,17 +96,23 @@ class Request:
         given = schema.parse(settings, also_known=("recipe", "config", "behavior", "steps"))
         if env is None:
             env = file.env
+        has_own_rollouts = bool({"n_steps", "update_every"} & set(given))
         if isinstance(env, str):
             # The environment may change the working directory.
             env = references.with_absolute_path(env)
+        own_sections = given.pop("policy_settings", {})
+        given = _overridden(file.settings, given, env)
+        for label, own in own_sections.items():  # They add to the sections of the file.
+            sections = given.get("policy_settings", {})
+            given["policy_settings"] = sections | {label: sections.get(label, {}) | own}
         return cls(
             schema,
             env,
-            given=_overridden(file.settings, given, env),
+            given=given,
             recipe=file.recipe if recipe is None else schema.parse_recipe(recipe),
             steps=file.steps,
-            rollout_size=None if {"n_steps", "update_every"} & set(given) else file.rollout_size,
-            behaviors=file.behaviors,
+            rollout_size=None if has_own_rollouts else file.rollout_size,
+            behavior_steps=file.behavior_steps,
             notes=file.notes,
             ray=ray,
         )
@@ -133,7 +139,11 @@ class Request:
                 f"n_envs={self.given['n_envs']}, but env is a vector of {n_envs}. Leave n_envs out."
             )
         if n_agents is not None:
-            return self.settings(kind).for_agents(n_envs, n_agents, self.rollout_size)
+            settings = self.settings(kind).for_agents(n_envs, n_agents, self.rollout_size)
+            if self.rollout_size is not None and references.is_unity(self.env):
+                per_policy: dict[str, Any] = {"update_every": self.rollout_size}
+                return replace(settings, **per_policy)
+            return settings
         return self.settings(kind).for_envs(n_envs, self.rollout_size)
 
     def resuming(self, saved: Config, env_name: str | None) -> "Request":
@@ -245,6 +255,8 @@ def refuse_changes(action: str, changes: list[str], advice: str = "") -> None:
 
 def _may_be_same_env(first: str, second: str) -> bool:
     """An id can be compared with a function or an instance only once both are open."""
+    if references.is_unity(first) or references.is_unity(second):
+        return _is_same_env(first, second)
     if references.is_not_repeatable(first) or references.is_not_repeatable(second):
         return True
     if references.is_reference(first) != references.is_reference(second):

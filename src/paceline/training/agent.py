@@ -38,6 +38,13 @@ from paceline.training.team_state import TeamState, state_for
 
 PathLike = str | os.PathLike[str]
 _Agent = TypeVar("_Agent", bound="Agent")
+_SETTINGS_OF_AN_EVALUATION = {
+    "env_kwargs",
+    "env_parameters",
+    "max_episode_steps",
+    "wrappers",
+    "fixed",
+}
 
 
 class Agent(Cloudpickled):
@@ -228,12 +235,12 @@ class Agent(Cloudpickled):
             stochastic: Sample actions instead of taking the likeliest.
             seed: Seeds the environment, and the sampling.
             video: An .mp4 or .gif file to record the episodes in.
-            **settings: `env_kwargs`, `max_episode_steps` or `wrappers`, in place of training's.
-                With many agents, also `fixed`, which adds to training's.
+            **settings: `env_kwargs`, `env_parameters`, `max_episode_steps` or `wrappers`, in place
+                of training's. With many agents, also `fixed`, which adds to training's.
         """
         episodes = parse("episodes", count(), episodes)
         seed = parse("seed", count(0), seed)
-        unknown = set(settings) - {"env_kwargs", "max_episode_steps", "wrappers", "fixed"}
+        unknown = set(settings) - _SETTINGS_OF_AN_EVALUATION
         if unknown:
             raise InputError(f"evaluate has no argument {short_repr(min(unknown))}.")
         session = self._session

@@ -39,7 +39,7 @@ def send_parameters(envs: _Envs, settings: Settings, lessons: Lessons) -> None:
         raise InputError(
             f"env_parameters, which is environment_parameters in an ML-Agents file, gives {names}, "
             f"but the environment has no method {METHOD}(samplers) to take them. Add it, as "
-            "docs/ml-agents.md shows, or leave the parameters out."
+            "docs/ml-agents.md shows, or give --env-parameters none."
         ) from None
 
 
@@ -72,7 +72,7 @@ class Curriculum:
             line = f"Parameter {name}: {lesson.sampler}"
             if n_lessons > 1:
                 number = self._number(name, lessons)
-                line += f", in lesson {number} of 0 to {n_lessons - 1} ({printable(lesson.name)})"
+                line += f", in lesson {number} ({printable(lesson.name)})"
             lines.append(f"{line}.")
         return lines
 

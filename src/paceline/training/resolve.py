@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from paceline.base.errors import InputError, short_repr
+from paceline.base.errors import InputError, did_you_mean, short_repr
 from paceline.envs.agents.grouping import Grouping
 from paceline.envs.make import EnvSource
 from paceline.envs.spaces.plan import SpacePlan
 from paceline.envs.stepping.transitions import EnvInfo, Roster
 from paceline.networks.compute import Compute
 from paceline.settings.common import ATARI_SETTINGS, Settings
-from paceline.settings.multi_agent import MultiAgentSettings, no_section_error
+from paceline.settings.multi_agent import ANY_OTHER, MultiAgentSettings, no_section_error
 from paceline.settings.recipes import LARGE_OBSERVATION, EnvKind
 from paceline.settings.request import Request
 from paceline.training.algorithm import Algorithm, MultiAgentAlgorithm, OneBehaviorAlgorithm
@@ -111,8 +111,9 @@ def _require_one_behavior(algorithm: Algorithm[Any], request: Request, roster: R
             f"The game has the behaviours {short_repr(behaviors)}, but "
             f"{algorithm.schema.class_name} trains a single one. Use PPO (--algo ppo)."
         )
-    if request.behaviors is not None and behaviors[0] not in request.behaviors:
-        raise no_section_error(behaviors[0], request.behaviors)
+    sections = request.behavior_steps
+    if sections is not None and behaviors[0] not in sections and ANY_OTHER not in sections:
+        raise no_section_error(behaviors[0], sections)
     if SpacePlan(next(iter(roster.spaces.values()))).actions.heads:
         raise InputError(
             f"The behaviour {short_repr(behaviors[0])} has discrete actions, and paceline's "
@@ -126,14 +127,24 @@ def _resolve_for_many(
     """Each policy has a compute of its own. The run's is the most demanding of them."""
     given = request.settings()
     if not isinstance(algorithm, MultiAgentAlgorithm) or not isinstance(given, MultiAgentSettings):
+        advice = "Only PPO can: use PPO (--algo ppo)."
+        if roster.has_behaviors:
+            advice = "Use PPO, or for one behaviour with continuous actions SAC."
         raise InputError(
             f"{EnvSource(request.env).label} has many agents, which {algorithm.schema.class_name} "
-            "cannot train. Only PPO can: use PPO (--algo ppo)."
+            f"cannot train. {advice}"
         )
     groups = sort_into_groups(Grouping(given.policies, given.fixed), roster)
     learning = {key: agents for key, agents in groups.items() if key.label not in given.fixed}
     if not learning:
         raise InputError("fixed names every agent, so none would learn. Leave one out of it.")
+    labels = {ANY_OTHER, *(key.label for key in groups)}
+    unknown = [label for label in given.policy_settings if label not in labels]
+    if unknown and roster.is_complete:
+        raise InputError(
+            f"policy_settings names {short_repr(unknown[0])}, which is not a policy."
+            + did_you_mean(unknown[0], labels)
+        )
     plans = {key: SpacePlan(roster.spaces[agents[0]]) for key, agents in learning.items()}
     for key, plan in plans.items():
         require_something_to_learn(plan, learning[key][0])

@@ -13,7 +13,6 @@ from paceline.runs.metrics import read_rows
 from paceline.runs.status import Heartbeat, StatusReader, known_state
 from paceline.settings.env_arguments import env_arguments
 from paceline.settings.off_policy import OffPolicySettings
-from paceline.settings.request import DEFAULT_STEPS
 from paceline.timing.account import Account, mark_timeline
 from paceline.timing.data.evidence import Training
 from paceline.training.algorithm import Algorithm, Iteration, Metrics
@@ -57,7 +56,7 @@ def learn(
                 _resume_from(folder, session)
             else:
                 require_nothing_to_lose(folder, session.algorithm)
-        steps = steps or session.request.steps or DEFAULT_STEPS
+        steps = steps or session.default_steps()
         total_steps = steps if resume else session.state.steps + steps
         budget = None if folder is None else _unfinished_budget(folder, session)
         unevaluated_row = None
@@ -149,6 +148,7 @@ class _Run:
         self._loggers: list[Logger] = []
         self._missing_info_keys = session.settings.log_info
         self._curriculum = Curriculum(session.settings)
+        self._lessons_in_play = session.lessons
         self._must_reset = False
         """Whether a new lesson requires that all episodes begin again."""
 
@@ -260,7 +260,7 @@ class _Run:
         steps_before = session.state.steps
         session.recorder.add_steps(state.steps - steps_before)
         session.state = state
-        metrics |= self._curriculum.metrics(session.lessons)
+        metrics |= self._curriculum.metrics(self._lessons_in_play)
         has_new_lesson = self._advance_lessons(finished)
         account = session.recorder.account
         mark_timeline(account)
@@ -297,6 +297,9 @@ class _Run:
     def _advance_lessons(self, finished: FinishedEpisodes) -> bool:
         """Return whether any parameter has reached a new lesson."""
         session = self._session
+        if self._lessons_in_play != session.lessons:  # These episodes are an earlier lesson's.
+            self._lessons_in_play = session.lessons
+            return False
         progress = session.state.steps / self._total_steps
         reached, self._must_reset = self._curriculum.advance(session.lessons, finished, progress)
         session.lessons = {**session.lessons, **reached}
@@ -304,6 +307,10 @@ class _Run:
             self._progress.say(f"Step {session.state.steps:,}. {line}")
         if self._must_reset:
             session.restart_episodes()
+        # With overlap, PPO's next rollout is already under way.
+        is_ahead = session.settings.overlap and not isinstance(session.settings, OffPolicySettings)
+        if self._must_reset or not is_ahead:
+            self._lessons_in_play = session.lessons
         return bool(reached)
 
     def _finish(self, _type: object, error: BaseException | None, _traceback: object) -> None:

@@ -19,10 +19,10 @@ from paceline.envs.make import EnvSource
 from paceline.runs.folder import RunFolder
 from paceline.settings.common import Settings
 from paceline.settings.config import Config
-from paceline.settings.multi_agent import MultiAgentSettings
+from paceline.settings.multi_agent import ANY_OTHER, MultiAgentSettings
 from paceline.settings.off_policy import OffPolicySettings
 from paceline.settings.recipes import PLAIN_RECIPE
-from paceline.settings.request import Request, refuse_changes
+from paceline.settings.request import DEFAULT_STEPS, Request, refuse_changes
 from paceline.timing.account import Account
 from paceline.timing.recording.recorder import Recorder
 from paceline.training.algorithm import (
@@ -76,7 +76,8 @@ class Session:
             self._start_without_envs(saved)
         else:
             raise InputError(
-                "Name an environment, such as CartPole-v1, or a config file with `env:`."
+                "Name an environment, such as CartPole-v1, or a config file with `env:`. A Unity "
+                "game is unity:BUILD or unity:editor."
             )
 
     @classmethod
@@ -183,6 +184,15 @@ class Session:
             else:
                 self._trainer = self._new_trainer(self.state, notify)
         return self._trainer
+
+    def default_steps(self) -> int:
+        """The budget if the user gives none. A game's is the sum of its behaviours' `max_steps`."""
+        budgets, roster = self.request.behavior_steps, self.collector().info.roster
+        if budgets is None or roster is None:
+            return self.request.steps or DEFAULT_STEPS
+        of_any_other = budgets.get(ANY_OTHER, 0)
+        total = sum(budgets.get(behavior, of_any_other) for behavior in behaviors_in(roster))
+        return total or self.request.steps or DEFAULT_STEPS
 
     def send_parameters(self) -> None:
         """Give the training environments the `env_parameters` of the current lessons."""

@@ -92,6 +92,14 @@ def test_an_uncompressed_camera_gives_the_same_bytes():
     np.testing.assert_array_equal(result, pixels, strict=True)
 
 
+def test_a_grid_is_left_as_floats_if_asked_or_if_its_shape_would_mislead_an_encoder():
+    grid = {"shape": [24, 40, 20], "floats": {"data": [7] * 19_200}}
+    assert read(**grid, properties=[1, 2, 2]).dtype == np.float32
+    (message,) = received(grid)[1].observations
+    assert Sensor(message).space.is_image
+    assert Sensor(message, flatten_images=True).read(message).max() == 7
+
+
 def test_an_empty_sensor_is_read():
     assert read(shape=[0]).shape == (0,)
 

@@ -61,7 +61,7 @@ def test_a_build_that_cannot_run_says_why():
     with pytest.raises(InputError, match=r"no Unity build at out/a\.x86\. Did you mean 'A.x86_64'"):
         find_executable("out/a.x86")
     executable("out/B.x86_64")
-    with pytest.raises(InputError, match=r"several programs: A\.x86_64, B\.x86_64"):
+    with pytest.raises(InputError, match=r"2 programs, such as A\.x86_64, B\.x86_64"):
         find_executable("out")
     env = EnvSource("unity:out/B").open_any(0)
     with contextlib.closing(env), pytest.raises(PlayerError, match=r"started \(Exec format error"):

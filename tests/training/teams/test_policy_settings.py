@@ -38,7 +38,11 @@ def test_samples_are_held_until_a_policy_has_enough(monkeypatch):
 @pytest.mark.parametrize(
     ("sections", "message"),
     [
-        ({"speaker": {}, "listner": {}}, "no settings for .*'listener'.*Did you mean 'listner'"),
+        ({"speaker": {}}, "no settings for .*'listener'"),
+        (
+            {"default": {}, "listner": {}},
+            "'listner', which is not a policy. Did you mean 'listener'",
+        ),
         ({"default": {"n_envs": 2}}, "'n_envs' is not a setting that a single policy can have"),
         ({"default": {"gamma": 2}}, "In policy_settings for 'default', gamma=2 is not valid"),
         ({"default": {"learning_rate": lambda _: 0}}, "settings that a file can hold"),

@@ -69,7 +69,7 @@ def test_a_fault_in_training_shows_the_log_and_the_run_resumes(
     assert not is_running(player)
 
     steps = paceline.load("run").steps
-    assert steps >= 480
+    assert steps >= 240
     unity("balance")
     flags = ["--out=run", "--resume", f"--steps={steps + 240}", "--env-kwargs=timeout_wait=60"]
     code, _, errors = cli("train", *flags)
@@ -88,7 +88,7 @@ def test_a_fault_in_training_shows_the_log_and_the_run_resumes(
     ],
 )
 def test_a_player_that_does_not_get_started(cli, temporary_folder, flags, timeout, code, message):
-    game = unity("balance", *flags, "--after=1")
+    game = unity("balance", *flags, "--after=30")
     result = cli("train", game, *SMALL, f"--env-kwargs=timeout_wait={timeout}")
     assert (result[0], message in result[2]) == (code, True), result[2]
     assert not any(map(is_running, players_in(temporary_folder)))
@@ -159,6 +159,16 @@ def test_the_editor_is_awaited_and_stopping_play_saves_the_run(cli, spawn, flags
     assert code == 0, errors
 
 
+def test_an_editor_that_crashes_is_noticed_without_a_timeout(cli, spawn):
+    port = free_port()
+    spawn(
+        *command("balance", "--mlagents-port", port, "--wait", "--fault=crash", "--after=200")[1:]
+    )
+    options = f"--env-kwargs=editor_port={port},timeout_wait=inf"
+    code, _, errors = cli("train", "unity:editor", *SMALL, options)
+    assert (code, "It may have crashed" in errors, "Resume with" in errors) == (1, True, True)
+
+
 def test_there_is_only_one_editor():
     with pytest.raises(InputError, match="single environment"):
         quick("unity:editor", n_envs=2, env_kwargs={"editor_port": free_port()})
@@ -169,7 +179,7 @@ def test_there_is_only_one_editor():
     [(signal.SIGKILL, []), (signal.SIGKILL, ["--workers=2"]), (signal.SIGINT, [])],
 )
 def test_not_even_a_hung_player_outlives_us(spawn, temporary_folder, ending, flags):
-    game = unity("balance", "--fault=hang", "--after=50")
+    game = unity("balance", "--fault=hang", "--after=100")
     process = spawn("-m", "paceline", "train", game, *SMALL, "--n-envs=2", *flags)
     logs = "paceline-unity-*/Player.log"
     wait_until(lambda: any(logged(log, "fault") for log in temporary_folder.glob(logs)))

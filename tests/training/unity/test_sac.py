@@ -109,7 +109,11 @@ def test_a_second_behaviour_stops_the_run_with_a_checkpoint():
     assert paceline.load("run").steps >= 2000
 
 
-def test_other_algorithms_say_which_to_use():
+def test_other_algorithms_say_which_to_use(cli):
+    with SAC(unity("balance")) as agent:
+        agent.save("policy.safetensors")
+    assert "scaled for a Unity game" in cli("convert", "policy.safetensors", "model.zip")[2]
+    assert "--env-kwargs no_graphics=true" in cli("train", "unity:editor", "--no-graphics")[2]
     with pytest.raises(InputError, match=r"algorithm 'sac'.*Use SAC\(config"):
         PPO(unity("balance"), config=write())
     with pytest.raises(InputError, match="DQN cannot train"):

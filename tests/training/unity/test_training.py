@@ -109,7 +109,7 @@ def test_each_behaviour_learns_by_its_own_section_even_if_it_appears_late(monkey
     with PPO(game, config=write(COURIERS + SCOUTS), seed=1) as team:
         last = train(team, None)[-1]
         result = team.evaluate(60)
-    assert 10_000 <= team.steps < 10_200
+    assert 9000 <= team.steps < 9200
     assert last["policy/Scout 2/learning_rate"] == 1e-3
     assert last["policy/Courier/learning_rate"] < 1e-9
     couriers, scouts = (state.policy for state in state_of(team).states.values())
@@ -151,7 +151,7 @@ def test_lessons_reach_the_game_are_logged_and_survive_a_resume(cli):
     flags = ["--out=run", "--env-kwargs={env_args: [-logFile, log]}"]
     code, _, errors = cli("train", game, "--config", write(BALL + CURRICULUM), *flags)
     assert code == 0, errors
-    assert "Parameter gravity: uniform from 9 to 10, in lesson 1 of 0 to 1 (Earth)." in errors
+    assert "Parameter gravity: uniform from 9 to 10, in lesson 1 (Earth)." in errors
     assert [each["numbers"] for each in logged("log", "parameter")] == [[2], [9, 10]]
     # With this budget the first lesson would have a long way to go.
     resumed = PPO(game, config="trainer.yaml")
@@ -187,9 +187,32 @@ def test_the_file_can_name_the_build_and_it_needs_no_file():
 def test_an_agent_that_never_ends_is_cut_off_in_an_evaluation(monkeypatch):
     monkeypatch.setattr("paceline.training.evaluation.playing._MAX_EPISODE_STEPS", 40)
     agent = quick(unity("balance"), env_parameters={"gravity": 0})
-    with agent, pytest.warns(UserWarning, match="Max Step in Unity"):
+    with agent, pytest.warns(UserWarning, match="was cut off"):
         result = agent.evaluate(3)
     assert (result.episodes, result.mean_return) == (3, pytest.approx(4))
+    result = agent.evaluate(30, max_episode_steps=5)
+    assert (result.episodes, result.mean_length, result.mean_return) == (30, 5, pytest.approx(0.5))
+    assert "?id" not in str(agent.evaluate(12, env_parameters={"gravity": 1000}))
+
+
+def test_a_behaviour_that_is_not_in_the_first_message_is_there_from_the_start():
+    game = unity("couriers", "--scouts-from", 5)
+    text = "default_settings: {max_steps: 300}\nbehaviors: {Absent: {max_steps: 1e6}}"
+    with PPO(game, config=write(text), seed=1) as team:
+        train(team, None, out="run")
+        assert 600 <= team.steps < 900
+        assert [each.episodes for each in team.evaluate(2).policies.values()] == [1, 1]
+        at_random = team.evaluate(4, fixed={"Courier": "random", "Scout 2": "random"})
+        assert at_random.episodes == 4
+    with quick(game, fixed={"Scout 2": "run"}) as team:
+        assert team.evaluate(6).episodes == 6
+
+
+def test_cameras_that_appear_late_in_a_headless_player_are_an_error():
+    with quick(unity("balance", "--watchers-from", 25)) as team:
+        assert list(state_of(team).groups) == ["3DBall", "Watcher"]
+    with pytest.raises(InputError, match="runs headless"):
+        train(quick(unity("balance", "--watchers-from", 150)), 1000)
 
 
 def test_a_policy_from_gymnasium_plays_and_goes_on_learning_in_a_game():
@@ -218,7 +241,6 @@ def test_another_game_or_other_sensors_do_not_fit():
     ("settings", "message"),
     [
         ({"frame_stack": 2}, "a sensor's stacking"),
-        ({"max_episode_steps": 9}, "Max Step"),
         ({"central_critic": True}, "no state"),
         ({"env_kwargs": {"timescale": 1}}, "Did you mean 'time_scale'"),
         ({"env_kwargs": {"base_port": 0}}, "base_port=0 is not valid"),

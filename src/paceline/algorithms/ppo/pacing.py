@@ -26,13 +26,14 @@ class Pacing:
         self._samples_per_row: dict[str, float] = {}
         self._decisions_per_row = 1.0
 
-    def start(self, n_waiting: int, agents_may_join: bool) -> None:
+    def start(self, n_waiting: int) -> None:
         """Begin again, with this many decisions in the first step."""
         self._held = {}
         self._decisions_per_row = max(1, n_waiting)
         self._samples_per_row = {}
-        if len(self._settings) == 1 and not agents_may_join:
-            self._samples_per_row = dict.fromkeys(self._settings, self._decisions_per_row)
+
+    def holds_samples_of(self, name: str) -> bool:
+        return self._held[name] > 0
 
     def next_rows(self, steps_left: int) -> int:
         """Plan up to the next update of any policy, or to the end of the budget."""
@@ -44,6 +45,8 @@ class Pacing:
         wanted = self._settings[name].update_every
         if wanted is None:
             return self._n_steps
+        if not self._samples_per_row:
+            return min(_FIRST_ROWS, math.ceil(wanted / self._decisions_per_row))
         rate = self._samples_per_row.get(name)
         return math.ceil((wanted - self._held.get(name, 0)) / rate) if rate else None
 
@@ -58,6 +61,7 @@ class Pacing:
             held = self._held[name] = self._held.get(name, 0) + n_samples.get(name, 0)
             if settings.update_every is None:
                 is_due = is_worth_an_update(held, n_rows, settings)
+                self._held[name] = 0
             else:
                 is_due = held >= _ENOUGH * settings.update_every
                 is_due |= is_last and held >= settings.batch_size

@@ -117,10 +117,8 @@ class PPOSettings(MultiAgentSettings):
 
     def for_agents(self, n_envs: int, n_agents: int, rollout_size: int | None) -> Self:
         """`batch_size` stays, since the size of a rollout depends on which agents decide."""
-        if rollout_size is None:
-            return replace(self, n_envs=n_envs)
-        n_steps = -(-rollout_size // (n_envs * n_agents))
-        return replace(self, n_envs=n_envs, n_steps=n_steps, update_every=rollout_size)
+        n_steps = self.n_steps if rollout_size is None else -(-rollout_size // (n_envs * n_agents))
+        return replace(self, n_envs=n_envs, n_steps=n_steps)
 
     def with_n_envs(self, n_envs: int) -> Self:
         return replace(self, n_envs=n_envs, batch_size=min(self.batch_size, self.n_steps * n_envs))

@@ -79,8 +79,7 @@ class PPOTeamTrainer:
         self._pending = None
         context = self._context
         n_waiting = context.collector.start(self._maker.team(state), context.seed, state.iteration)
-        roster = context.collector.info.roster
-        self._pacing.start(n_waiting, agents_may_join=roster is None or not roster.is_complete)
+        self._pacing.start(n_waiting)
         self._held = {}
         self._batch_makers = {}
         self._has_episodes = True
@@ -107,7 +106,7 @@ class PPOTeamTrainer:
                 self._request_rollout(state, total_steps, is_first=False)
             recorder.charge("other")
 
-            state = self._add_batches(rollout, collected_by, state)
+            state = self._add_batches(rollout, collected_by, due, state)
             remaining = max(0.0, 1 - state.steps / total_steps)
             shared = scheduled_metrics(schedule(remaining))
             show_progress = _standing_at(int(rollout.decisions.sum()), on_progress)
@@ -154,12 +153,15 @@ class PPOTeamTrainer:
         current = self._maker.team(state)
         return current._replace(policies={**current.policies, **requested.policies})
 
-    def _add_batches(self, rollout: TeamRollout, collected_by: Team, state: TeamState) -> TeamState:
+    def _add_batches(
+        self, rollout: TeamRollout, collected_by: Team, due: list[str], state: TeamState
+    ) -> TeamState:
         """Hold each policy's new samples. Return the state with them added to the normalisers."""
         states = dict(state.states)
         for name, updater in self._updaters.items():
             key = state.key_of(name)
-            if key in rollout.experiences:
+            is_wanted = name in due or self._pacing.holds_samples_of(name)
+            if is_wanted and key in rollout.experiences:
                 if name not in self._batch_makers:
                     settings = self._settings_of[name]
                     self._batch_makers[name] = TeamBatchMaker(settings, updater.learner)

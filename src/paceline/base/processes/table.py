@@ -55,3 +55,14 @@ def kill_group(leader_pid: int) -> None:
     if sys.platform != "win32":
         with contextlib.suppress(ProcessLookupError, PermissionError):  # The group is empty.
             os.killpg(leader_pid, signal.SIGKILL)
+
+
+def has_client(port: int) -> bool:
+    """Whether anyone is connected to a port of this process. It is True if that cannot be told."""
+    if not _can_list_processes():
+        return True
+    import psutil
+
+    connections = psutil.Process().net_connections("tcp")
+    established = (each for each in connections if each.status == psutil.CONN_ESTABLISHED)
+    return any(each.laddr and each.laddr.port == port for each in established)

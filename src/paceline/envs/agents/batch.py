@@ -38,11 +38,13 @@ class AgentBatch:
         agents = env.possible_agents()
         with add_location_to_errors(functools.partial(self.location, i, 0)):
             if agents is None or reads_state:
-                env.reset(seed=0)
+                found = env.spaces_at_start()
+            else:
+                found = {agent: env.spaces_of(agent) for agent in agents}
             state = env.state_space() if reads_state else None
             spaces = {
-                str(agent): msgspec.structs.replace(env.spaces_of(agent), state=state)
-                for agent in agents or env.live_agents()
+                str(agent): msgspec.structs.replace(own, state=state)
+                for agent, own in found.items()
             }
         return Roster(spaces, agents is not None, env.has_behaviors)
 

@@ -31,9 +31,14 @@ def agent_of_kind(kind: str, number: int) -> str:
     return f"{kind}{_BEFORE_AN_ID}{number}"
 
 
+def has_an_id(agent: str) -> bool:
+    """Whether `agent_of_kind` made this name, whose number then means nothing to the user."""
+    return _BEFORE_AN_ID in agent
+
+
 def stem_of(agent: str) -> str:
     """Return the name up to its last number: `adversary_0` gives `adversary`."""
-    if _BEFORE_AN_ID in agent:
+    if has_an_id(agent):
         return agent.rpartition(_BEFORE_AN_ID)[0] or "agent"
     match = _UP_TO_THE_LAST_NUMBER.fullmatch(agent)
     if match is None:

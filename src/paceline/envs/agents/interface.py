@@ -8,6 +8,9 @@ from typing import Any
 from paceline.envs.agents.statistics import Statistics
 from paceline.envs.spaces.layout import Node, Spaces
 
+OPENING_STEPS = 20
+"""A Unity game's behaviours count as there from the start if they decide within this many steps."""
+
 AgentId = Hashable
 """What the environment calls an agent. Settings, files and messages use its `str`."""
 
@@ -54,6 +57,11 @@ class AgentEnv(ABC):
 
     @abstractmethod
     def spaces_of(self, agent: AgentId) -> Spaces: ...
+
+    def spaces_at_start(self) -> dict[AgentId, Spaces]:
+        """Reset, and describe the agents that are known from the start."""
+        self.reset(seed=0)
+        return {each: self.spaces_of(each) for each in self.possible_agents() or self.live_agents()}
 
     @abstractmethod
     def state(self) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from paceline.base.errors import short_repr
+from paceline.envs.spaces.actions import ActionPlan
 from paceline.envs.spaces.layout import Group, Leaf, Node, Spaces
 from paceline.envs.spaces.plan import MASK_KEY
 from paceline.envs.unity.messages import ProtocolError
@@ -25,7 +26,7 @@ class Behavior:
     action of both kinds is a dict with the keys `continuous` and `discrete`.
     """
 
-    def __init__(self, parameters: Any, first_agent: Any) -> None:
+    def __init__(self, parameters: Any, first_agent: Any, flatten_images: bool = False) -> None:
         self.name: str = parameters.name.partition("?team=")[0]
         """All of a behaviour's teams have this name."""
         self._n_continuous: int = parameters.actions.n_continuous
@@ -38,7 +39,7 @@ class Behavior:
             self._branches = list(parameters.old_action_sizes)
         self._n_options = sum(self._branches)
         self._require_plausible(len(first_agent.observations))
-        self.sensors = [Sensor(observation) for observation in first_agent.observations]
+        self.sensors = [Sensor(each, flatten_images) for each in first_agent.observations]
         self.spaces = Spaces(self._observation_space(), self._action_space())
 
     def _require_plausible(self, n_sensors: int) -> None:
@@ -90,6 +91,13 @@ class Behavior:
         if len(forbidden) != self._n_options:
             raise self._error(f"has {self._n_options} options, but a mask of {len(forbidden)}")
         return {MASK_KEY: np.frombuffer(forbidden, np.uint8) == 0}
+
+    def idle_action(self, info: Mapping[str, Any]) -> Any:
+        """Zero for each continuous action, and the first legal option of each branch."""
+        plan = ActionPlan(self.spaces.action)
+        scores = info.get(MASK_KEY, np.ones(plan.n_logits))
+        (row,) = plan.choose(scores[None], None, np.zeros((1, plan.n_gaussian)))
+        return plan.reader(row)()
 
     def add_action(self, actions: Any, action: Any) -> None:
         """Append an action of the behaviour's space to a message's list of actions."""

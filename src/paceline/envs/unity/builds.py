@@ -10,7 +10,7 @@ from pathlib import Path
 from paceline.base.errors import InputError, did_you_mean
 from paceline.base.paths import as_path
 from paceline.base.processes.program import Program
-from paceline.base.text import printable, shortened
+from paceline.base.text import cannot_read, printable, shortened
 
 _EXTENSIONS = ("", ".x86_64", ".x86", ".exe", ".app")
 _LOG_LINES = 20
@@ -27,10 +27,10 @@ def find_executable(build: str) -> Path:
         inside = [each for each in sorted(path.iterdir()) if _is_named_as_a_player(each)]
         found = [file for each in inside for file in _executables_at(each)]
     if len(found) > 1:
-        names = ", ".join(printable(each.name) for each in found[:10])
-        raise InputError(f"{path} holds several programs: {names}. Name one of them.")
+        names = ", ".join(printable(each.name) for each in found[:3])
+        raise InputError(f"{path} holds {len(found)} programs, such as {names}. Name one of them.")
     if not found:
-        neighbours = [each.name for each in path.parent.glob("*") if each != path]
+        neighbours = [each.name for each in path.parent.glob("*") if _is_named_as_a_player(each)]
         raise InputError(
             f"There is no Unity build at {path}.{did_you_mean(path.name, neighbours)} Name the "
             "build's executable, as in unity:builds/3DBall.x86_64, or use unity:editor."
@@ -96,7 +96,10 @@ class Player:
 def _last_lines(path: Path) -> list[str]:
     if not path.is_file():
         return []
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _LOG_BYTES))
-        text = file.read(_LOG_BYTES).decode(errors="replace")
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - _LOG_BYTES))
+            text = file.read(_LOG_BYTES).decode(errors="replace")
+    except OSError as error:
+        return [str(cannot_read(path, error))]
     return [line.expandtabs() for line in text.splitlines() if line.strip()][-_LOG_LINES:]

@@ -1,12 +1,13 @@
 """A Unity game as an `AgentEnv`. It is never over: each agent's episodes end by themselves."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from paceline.base.errors import InputError, PlayerError, short_repr
 from paceline.envs.agents.grouping import agent_of_kind
-from paceline.envs.agents.interface import AgentEnv, AgentId, Entry
+from paceline.envs.agents.interface import OPENING_STEPS, AgentEnv, AgentId, Entry
 from paceline.envs.agents.statistics import Statistics
 from paceline.envs.spaces.layout import Spaces
 from paceline.envs.stepping.transitions import RUNNING, TERMINATED, TRUNCATED
@@ -18,6 +19,7 @@ from paceline.envs.unity.side_channels import SideChannels
 from paceline.settings.unity.options import PlayerOptions
 from paceline.settings.unity.parameters import Sampler
 
+_T = TypeVar("_T")
 _MAX_IDLE_MESSAGES = 10_000
 """How many messages in a row may ask for no decision."""
 
@@ -46,42 +48,69 @@ class UnityGame(AgentEnv):
         self._options = options
         self._index = index
         self._seed = seed
-        wants_headless = index > 0 if options.no_graphics_monitor else options.no_graphics
+        wants_headless = options.no_graphics
+        if options.no_graphics_monitor and not wants_headless:
+            wants_headless = index > 0
         self._guesses_headless = wants_headless is None and executable is not None
         self._link = Link(executable, options, index, is_headless=wants_headless is not False)
         self._behaviors: dict[str, Behavior] = {}
         """By Unity's full names, which include the team."""
         self._live: dict[AgentId, Behavior] = {}
+        self._n_decisions: dict[AgentId, int] = {}
+        """With a time limit, the length of each agent's episode so far."""
         self._deciding: dict[str, list[AgentId]] = {}
         """For each behaviour, the agents that Unity expects actions for, in its order."""
         self._is_stepping = False
 
     def reset(self, seed: int | None) -> list[Entry]:
-        try:
-            return self._reset() if self._link.has_connected else self._connect()
-        except ProtocolError as error:
-            raise self._unreadable(error) from None
+        if not self._link.has_connected:
+            return self._connect(self._reset)
+        entries = self._reset()
+        self._require_graphics_for_cameras()
+        return entries
 
-    def _connect(self) -> list[Entry]:
-        """Only its first observations tell whether a build has cameras, which need graphics."""
+    def spaces_at_start(self) -> dict[AgentId, Spaces]:
+        return self._connect(self._meet_the_behaviors)
+
+    def _connect(self, begin: Callable[[], _T]) -> _T:
+        """Greet the player and call `begin`, which shows whether the player needs graphics."""
         try:
-            entries = self._greet_and_reset()
+            result = self._greet_and(begin)
         except PlayerError:
             # A camera may crash a headless player as soon as it is asked to render.
             if not (self._guesses_headless and self._link.has_connected and self._link.has_ended()):
                 raise
         else:
             if not (self._guesses_headless and self._has_cameras()):
-                return entries
+                return result
         self._link.close(keep_logs=False)
         self._link = Link(self._executable, self._options, self._index, is_headless=False)
-        return self._greet_and_reset()
+        return self._greet_and(begin)
 
-    def _greet_and_reset(self) -> list[Entry]:
+    def _greet_and(self, begin: Callable[[], _T]) -> _T:
         self._behaviors = {}
         self._channels.begin()
-        self._link.shake_hands(self._seed)
-        return self._reset()
+        try:
+            self._link.shake_hands(self._seed)
+        except ProtocolError as error:
+            raise self._unreadable(error) from None
+        return begin()
+
+    def _meet_the_behaviors(self) -> dict[AgentId, Spaces]:
+        """Agents that take turns are not all in the first message, so a few idle steps follow."""
+        entries = self._reset()
+        first_agents = dict(self._live)
+        for _ in range(OPENING_STEPS):
+            deciding = (entry for entry in entries if entry[3] == RUNNING)
+            self.start_step(
+                {each[0]: self._live[each[0]].idle_action(each[4]) for each in deciding}
+            )
+            entries = self._entries_until_a_decision()
+            for agent, behavior in self._live.items():
+                if behavior not in first_agents.values():
+                    first_agents[agent] = behavior
+        self.take_statistics()
+        return {agent: behavior.spaces for agent, behavior in first_agents.items()}
 
     def _has_cameras(self) -> bool:
         behaviors = self._behaviors.values()
@@ -89,6 +118,7 @@ class UnityGame(AgentEnv):
 
     def _reset(self) -> list[Entry]:
         self._live = {}
+        self._n_decisions = {}
         self._reply(Message(input={"step": {"command": messages.RESET}}))
         return self._entries_until_a_decision()
 
@@ -105,12 +135,8 @@ class UnityGame(AgentEnv):
     def step(self, actions: dict[AgentId, Any]) -> list[Entry]:
         if not self._is_stepping:
             self.start_step(actions)
-        self._is_stepping = False
         n_behaviors = len(self._behaviors)
-        try:
-            entries = self._entries_until_a_decision()
-        except ProtocolError as error:
-            raise self._unreadable(error) from None
+        entries = self._entries_until_a_decision()
         if len(self._behaviors) > n_behaviors:
             self._require_graphics_for_cameras()
         return entries
@@ -129,13 +155,30 @@ class UnityGame(AgentEnv):
 
     def _entries_until_a_decision(self) -> list[Entry]:
         """Between two decisions, Unity may send messages in which agents only end."""
+        self._is_stepping = False
         entries: list[Entry] = []
         for _ in range(_MAX_IDLE_MESSAGES):
-            self._read(self._link.receive().output, entries)
+            try:
+                self._read(self._link.receive().output, entries)
+            except ProtocolError as error:
+                raise self._unreadable(error) from None
             if self._deciding:
-                return entries
+                return entries if self.time_limit == math.inf else self._with_time_limit(entries)
             self._reply(Message())
-        raise ProtocolError(f"no agent has requested a decision in {_MAX_IDLE_MESSAGES:,} messages")
+        raise self._link.error(f"has requested no decision in {_MAX_IDLE_MESSAGES:,} messages.")
+
+    def _with_time_limit(self, entries: list[Entry]) -> list[Entry]:
+        """At the limit an agent's episode ends, and its next begins where it stands."""
+        limited: list[Entry] = []
+        for agent, observation, reward, outcome, info in entries:
+            n_decisions = self._n_decisions.pop(agent, 0)
+            if outcome == RUNNING and n_decisions >= self.time_limit:
+                limited.append((agent, observation, reward, TRUNCATED, {}))
+                n_decisions, reward = 0, 0.0
+            if outcome == RUNNING:
+                self._n_decisions[agent] = n_decisions + 1
+            limited.append((agent, observation, reward, outcome, info))
+        return limited
 
     def _read(self, output: Any, entries: list[Entry]) -> None:
         """An agent that ends may begin again in the same message, so the ends are read first."""
@@ -171,7 +214,9 @@ class UnityGame(AgentEnv):
         """Unity describes a behaviour in the message in which its first agent appears."""
         for parameters in output.initial.behaviors:
             if parameters.name == listed.key:
-                behavior = Behavior(parameters, listed.value.agents[0])
+                behavior = Behavior(
+                    parameters, listed.value.agents[0], self._options.flatten_images
+                )
                 self._behaviors[listed.key] = behavior
                 return behavior
         raise ProtocolError(f"it never described the behaviour {short_repr(listed.key)}")

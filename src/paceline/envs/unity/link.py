@@ -9,6 +9,7 @@ from typing import Any
 
 from paceline.base.display import print_or_drop
 from paceline.base.errors import EnvStoppedError, InputError, PlayerError, short_repr
+from paceline.base.processes.table import has_client
 from paceline.base.version import __version__
 from paceline.envs.unity import messages
 from paceline.envs.unity.builds import Player
@@ -101,11 +102,19 @@ class Link:
                 return message
             if ending is not None:
                 raise self.error(f"{ending}{self._circumstances()}")
+            if (
+                self._player is None
+                and self.has_connected
+                and not has_client(self._connection.port)
+            ):
+                raise self.error("closed its connection without a word. It may have crashed.")
         if self.has_connected:
             raise self.error(
                 f"sent nothing for {timeout_s:g} s. It may be hung or paused, or no agent requests "
                 f"decisions with the Behavior Type Default. {_TIMEOUT_ADVICE}"
             )
+        if is_waiting_for_play:
+            raise self.error(f"did not begin to play within timeout_wait={timeout_s:g} s.")
         raise self.error(
             f"did not connect within {timeout_s:g} s. Its first scene needs an agent with the "
             f"Behavior Type Default, and must start without a click. {_TIMEOUT_ADVICE}"
@@ -148,6 +157,6 @@ def _listen(port: int, option: str) -> Connection:
             "Stop the trainer that is using it, or choose another port, in Unity's Project "
             "Settings and with --env-kwargs editor_port=PORT."
             if option == "editor_port"
-            else "Change base_port, or leave it out to get free ports."
+            else "Change base_port, or get free ports with --env-kwargs base_port=null."
         )
         raise InputError(f"Cannot listen for Unity on port {port}: {cause}. {way_out}") from None

@@ -75,6 +75,7 @@ _FIELDS: dict[str, dict[str, tuple[int, str | list[str]]]] = {
         "pngs": (3, "bytes"),
         "floats": (4, "Floats"),
         "channel_mapping": (5, ["int32"]),
+        "axis_properties": (6, ["int32"]),
         "name": (8, "string"),
     },
     "Floats": {"data": (1, "bytes")},

@@ -16,7 +16,6 @@ from paceline.settings.unity.parameters import samplers_of
 _SEED_LIMIT = 2**31
 # Each setting that a game cannot take, with what to use in Unity instead.
 _IN_UNITY = {
-    "max_episode_steps": "the agent's Max Step",
     "frame_skip": "the agent's Decision Period",
     "frame_stack": "a sensor's stacking",
     "wrappers": "the agent's own code",

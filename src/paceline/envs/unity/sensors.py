@@ -14,17 +14,19 @@ from paceline.envs.unity.messages import PNG, UNCOMPRESSED, ProtocolError
 
 MAX_SENSOR_SIZE = 2**24
 _MAX_CHANNELS = 1024
+_SPATIAL = 2
+"""The property of an axis that is an image's height or width."""
 _FLOAT = np.dtype("<f4")
 
 
 class Sensor:
     """It is described by its first observation.
 
-    A sensor with three axes is an image if it is large enough for an encoder, and is then read as
+    A sensor with three axes is an image if it suits an encoder, and is then read as
     bytes. Any other is read as floats.
     """
 
-    def __init__(self, first: Any) -> None:
+    def __init__(self, first: Any, flatten_images: bool = False) -> None:
         self.name: str = first.name
         self._shape = tuple(first.shape)
         # Older packages give each agent a vector sensor, even if it is empty.
@@ -36,8 +38,7 @@ class Sensor:
             )
         self._n_bytes = _FLOAT.itemsize * math.prod(self._shape)
         self.may_be_camera = len(self._shape) == 3
-        sides = [self._shape[axis] for axis in image_axes(self._shape)[-2:]]
-        self._is_image = self.may_be_camera and min(sides) >= MIN_IMAGE_SIDE
+        self._is_image = self.may_be_camera and not flatten_images and _suits_an_encoder(first)
         dtype = "uint8" if self._is_image else "float32"
         self.space = Leaf("box", self._shape, dtype, is_image=self._is_image)
 
@@ -61,7 +62,7 @@ class Sensor:
         if not 0 <= pixels.min() <= pixels.max() <= 255:
             raise self._error(
                 f"runs from {image.min():.4g} to {image.max():.4g}, but is taken for an image. "
-                "Scale it to the range 0 to 1, or give it one axis"
+                "Scale it to the range 0 to 1, or give --env-kwargs flatten_images=true"
             )
         return pixels.astype(np.uint8)  # type: ignore[no-any-return]
 
@@ -111,6 +112,16 @@ class Sensor:
 
     def _error(self, problem: str) -> ProtocolError:
         return ProtocolError(f"the sensor {short_repr(self.name)} {problem}")
+
+
+def _suits_an_encoder(observation: Any) -> bool:
+    """An encoder tells the channels by the shape, which misleads if there are very many."""
+    shape = tuple(observation.shape)
+    axes = image_axes(shape)[-2:]
+    properties = observation.axis_properties
+    declared = tuple(axis for axis, each in enumerate(properties) if each == _SPATIAL)
+    is_large = min(shape[axis] for axis in axes) >= MIN_IMAGE_SIDE
+    return is_large and (len(declared) != 2 or declared == axes)
 
 
 def _length_of_png(data: bytes) -> int:

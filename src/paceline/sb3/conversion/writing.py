@@ -92,6 +92,8 @@ def _what_cannot_cross(policy: Policy, is_masked: bool, class_name: str) -> str 
         return "MultiBinary actions"
     if action.kind == "box" and not action.dtype.startswith("float"):
         return "a Box of whole numbers as the action"
+    if action.divisor != 1:
+        return "actions that are scaled for a Unity game"
     if not np.isfinite(policy.plan.actions.bounds).all():
         return "actions without bounds"
     if is_masked and class_name != "PPO":

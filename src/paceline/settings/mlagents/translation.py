@@ -70,6 +70,9 @@ _UNUSED_BY_SAC = {
         "reward_signal_steps_per_update",
     ),
 }
+_ONLY_IN_A_SAVED_FILE = "checkpoint_settings.load_model"
+_NOT_CHOSEN = {"no_graphics": False, "base_port": 5005, "timeout_wait": 60}
+"""These are ML-Agents' defaults where paceline has better ones."""
 _RECIPE_ADDS = {"ppo": "swish, clipped values and unclipped gradients", "sac": "swish"}
 _DIFFERENCES = {
     "ppo": "advantages are standardised by minibatch, an LSTM comes before the hidden layers",
@@ -87,8 +90,8 @@ class Translation(NamedTuple):
     steps: int
     rollout_size: int | None
     """PPO's `buffer_size`: the steps in a rollout, summed over all environments."""
-    behaviors: tuple[str, ...] | None
-    """The behaviours that a Unity game may have. With None, it may have any."""
+    behavior_steps: dict[str, int] | None
+    """For a Unity game, the `max_steps` of each section of an ML-Agents file."""
     notes: tuple[str, ...]
     """The lines that tell the user what became of each key."""
 
@@ -118,17 +121,18 @@ def translate(
     read = {name: _read(keys[name], schema, is_unity, name, len(keys) > 1) for name in keys}
     first = next(iter(read.values()))
     settings = dict(first.reader.settings)
+    if "env_parameters" in settings and not takes_all:
+        _let_every_episode_count(settings["env_parameters"])
     if takes_all and schema.algorithm == "ppo":
         settings["policy_settings"] = {name: _differences(read[name], first) for name in read}
-    budgets = [each.steps for name, each in read.items() if name != DEFAULT]
     return Translation(
         schema,
         own_env,
         settings,
-        steps=sum(budgets) or first.steps,
+        steps=first.steps,
         rollout_size=first.rollout_size,
-        behaviors=tuple(names) if takes_all and DEFAULT not in names else None,
-        notes=_notes(file_name, read, is_unity, sum(budgets) if len(budgets) > 1 else None),
+        behavior_steps={name: each.steps for name, each in read.items()} if takes_all else None,
+        notes=_notes(file_name, read, is_unity),
     )
 
 
@@ -146,7 +150,7 @@ def _schema_for(keys: dict[str, Keys], schemas: SchemaLookup) -> Schema:
         if len(named) > 1:
             raise InputError(
                 f"it has the behaviours {short_repr(named)}, but SAC trains a single one. Use PPO "
-                "for all of them, or choose one with --behavior."
+                "for all of them. If the game has only one, choose its section with --behavior."
             )
         del keys[DEFAULT]
     schema = schemas(None)
@@ -184,26 +188,27 @@ def _read_run_sections(reader: Reader, is_unity: bool) -> None:
         reader.set("seed", seed)
     parameters = reader.take("environment_parameters", env_parameters, {})
     if parameters:
-        reader.settings["env_parameters"] = parameters if is_unity else _for_any_agent(parameters)
+        reader.settings["env_parameters"] = parameters
         reader.rows.append(("environment_parameters", f"env_parameters: {', '.join(parameters)}"))
     if is_unity:
         _read_player_options(reader)
 
 
-def _for_any_agent(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Outside Unity there are no behaviours, so every episode counts towards a lesson."""
+def _let_every_episode_count(parameters: dict[str, Any]) -> None:
+    """Where one section serves all agents, its name is not that of any behaviour."""
     for parameter in parameters.values():
         for lesson in parameter.get("curriculum", ()) if isinstance(parameter, dict) else ():
             lesson.get("completion_criteria", {}).pop("behavior", None)
-    return parameters
 
 
 def _read_player_options(reader: Reader) -> None:
+    # The file that ML-Agents saves with a run lists every key, also those that nobody chose.
+    is_saved = _ONLY_IN_A_SAVED_FILE in reader.remaining
     options = {}
     for section, parsers in (("engine_settings", ENGINE_SETTINGS), ("env_settings", ENV_SETTINGS)):
         for name, parser in parsers.items():
             value = reader.take(f"{section}.{name}", parser, None)
-            if value is not None:
+            if value is not None and not (is_saved and _NOT_CHOSEN.get(name) == value):
                 options[name] = value
                 reader.add_row(f"env_kwargs.{name}", value)
     if options:
@@ -231,9 +236,7 @@ def _differences(own: _Behavior, first: _Behavior) -> dict[str, Any]:
     }
 
 
-def _notes(
-    file_name: str, read: dict[str, _Behavior], is_unity: bool, summed_steps: int | None
-) -> tuple[str, ...]:
+def _notes(file_name: str, read: dict[str, _Behavior], is_unity: bool) -> tuple[str, ...]:
     (first_name, first), *others = read.items()
     schema = first.reader.schema
     lines = [
@@ -245,8 +248,8 @@ def _notes(
         rows = [row for row in other.reader.rows if row not in first.reader.rows]
         whose = "Any other behaviour" if name == DEFAULT else f"Behaviour {printable(name)}"
         lines += [f"{whose} has the same{', except for:' if rows else '.'}", *as_table(rows)]
-    if summed_steps is not None:
-        lines.append(f"The behaviours share one budget, of {summed_steps:,} steps.")
+    if others:
+        lines.append("The budget is the sum of max_steps over the behaviours at the game's start.")
     adds = _RECIPE_ADDS[schema.algorithm]
     lines.append(f"The recipe {RECIPE} adds {adds}, unless --recipe names another.")
     unused: dict[str, dict[str, None]] = {}

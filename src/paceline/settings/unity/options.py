@@ -56,11 +56,15 @@ class PlayerOptions(NamedTuple):
     base_port: int | None = None
     """The port of the first player. With None, the system chooses a free one for each."""
     editor_port: int = 5004
+    flatten_images: bool = False
     num_areas: int = 1
     timeout_wait: float | None = None
     """The seconds that a player has for each message. With None it has 60, but Play can wait."""
 
     @classmethod
     def of(cls, env_kwargs: Mapping[str, Any]) -> "PlayerOptions":
-        parsers = {**ENGINE_SETTINGS, **ENV_SETTINGS, "editor_port": count(1, _MAX_PORT)}
-        return cls(**parse_section("env_kwargs", env_kwargs, parsers))
+        own: dict[str, Parser[Any]] = {
+            "editor_port": count(1, _MAX_PORT),
+            "flatten_images": boolean,
+        }
+        return cls(**parse_section("env_kwargs", env_kwargs, ENGINE_SETTINGS | ENV_SETTINGS | own))

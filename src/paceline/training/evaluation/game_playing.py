@@ -1,11 +1,13 @@
 """Play in a Unity game. It has no episodes of its own, so each agent's counts as one."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable
 
 from paceline.collection.teams.protocols import AgentEpisode
 from paceline.collection.teams.stepper import TeamStepper
 from paceline.collection.teams.table import LiveAgent
+from paceline.envs.agents.interface import OPENING_STEPS
 from paceline.envs.stepping.infos import UNREPORTED
 from paceline.training.evaluation.playing import warn_of_cut_off
 
@@ -15,39 +17,47 @@ def play_agent_episodes(
 ) -> list[AgentEpisode]:
     """Follow the first `episodes` to begin. Taking the first to end would favour the short ones.
 
-    `step` takes one step. Agents that are held fixed are followed too, but do not count.
+    `step` takes one step. Agents that are held fixed are followed too, but count only if all are.
     """
-    fixed = stepper.team.grouping.fixed
-    followed: dict[int, LiveAgent] = {}
-    finished: list[AgentEpisode] = []
-    n_counted = 0
-    newest = -1
-    steps_since_a_start = 0
-    while followed or n_counted < episodes:
-        for agent in _joined_after(stepper, newest):
-            newest = max(newest, agent.trajectory)
-            if n_counted < episodes:
-                followed[agent.trajectory] = agent
-                n_counted += agent.table.key.label not in fixed
-                steps_since_a_start = 0
-        if steps_since_a_start >= step_limit:
-            warn_of_cut_off(step_limit, "Give the agent a Max Step in Unity.")
-            return finished + list(map(_cut_off, followed.values()))
+    team = stepper.team
+    fixed = team.grouping.fixed
+    has_learners = any(key.label not in fixed for key in team.policies)
+    counted: dict[int, LiveAgent] = {}
+    others: dict[int, LiveAgent] = {}
+    finished: dict[int, AgentEpisode] = {}
+
+    def advance() -> None:
         step()
-        steps_since_a_start += 1
-        finished += [
-            each for each in stepper.take_episodes() if followed.pop(each.trajectory, None)
-        ]
-    return finished
+        finished.update((each.trajectory, each) for each in stepper.take_episodes())
+
+    steps = last_start = 0
+    while (len(counted) < episodes or steps < OPENING_STEPS) and steps - last_start < step_limit:
+        n_before = len(counted)
+        for table in stepper.tables.values():
+            is_counted = table.key.label not in fixed or not has_learners
+            (counted if is_counted else others).update(table.agents)
+        if len(counted) > n_before:
+            last_start = steps
+        advance()
+        steps += 1
+
+    followed = _in_turns(counted)[:episodes] + _in_turns(others)[:episodes]
+    for agent in followed:
+        while agent.trajectory not in finished and steps - last_start < step_limit:
+            advance()
+            steps += 1
+    if len(counted) < episodes or any(agent.trajectory not in finished for agent in followed):
+        warn_of_cut_off(step_limit)
+    return [finished.get(agent.trajectory) or _cut_off(agent) for agent in followed]
 
 
-def _joined_after(stepper: TeamStepper, trajectory: int) -> list[LiveAgent]:
-    """The behaviours take turns in the list, so that each has its share of a few episodes."""
-    by_behavior = [
-        [agent for agent in table.agents.values() if agent.trajectory > trajectory]
-        for table in stepper.tables.values()
-    ]
-    return [agent for turn in itertools.zip_longest(*by_behavior) for agent in turn if agent]
+def _in_turns(agents: dict[int, LiveAgent]) -> list[LiveAgent]:
+    """List the agents as they began, with the behaviours in turn, so that each has its share."""
+    by_behavior = defaultdict(list)
+    for agent in agents.values():
+        by_behavior[agent.table.key].append(agent)
+    turns = itertools.zip_longest(*by_behavior.values())
+    return [agent for turn in turns for agent in turn if agent is not None]
 
 
 def _cut_off(agent: LiveAgent) -> AgentEpisode:

@@ -64,10 +64,11 @@ class Evaluation:
         return text
 
 
-def warn_of_cut_off(
-    step_limit: int, advice: str = "Set max_episode_steps to choose the limit."
-) -> None:
-    warn(f"An episode had not ended after {step_limit:,} steps, and was cut off there. {advice}")
+def warn_of_cut_off(step_limit: int) -> None:
+    warn(
+        f"An episode had not ended after {step_limit:,} steps, and was cut off there. "
+        "Set max_episode_steps to choose the limit."
+    )
 
 
 def summarize(episodes: Sequence[Episode]) -> Evaluation:

@@ -18,7 +18,7 @@ from paceline.collection.teams.random_play import random_actions
 from paceline.collection.teams.stepper import TeamStepper
 from paceline.collection.teams.table import LiveAgent, Table
 from paceline.envs.agents.batch import AgentBatch
-from paceline.envs.agents.grouping import Grouping, GroupKey
+from paceline.envs.agents.grouping import Grouping, GroupKey, has_an_id
 from paceline.envs.spaces.layout import Spaces
 from paceline.envs.stepping.infos import FAILED, SUCCEEDED, UNREPORTED
 from paceline.envs.stepping.transitions import ProgressCallback
@@ -44,7 +44,7 @@ class TeamEvaluation(Evaluation):
     def __repr__(self) -> str:
         lines = [super().__repr__()]
         parts = self.policies if len(self.policies) > 1 else self.agents
-        if 1 < len(parts) <= _MAX_POLICIES_SHOWN:
+        if 1 < len(parts) <= _MAX_POLICIES_SHOWN and not any(map(has_an_id, parts)):
             lines += [f"  {printable(name)}: {part}" for name, part in parts.items()]
         return "\n".join(lines)
 
@@ -60,8 +60,6 @@ def evaluate_team(
 ) -> TeamEvaluation:
     """Play in a batch of one environment. `current_team` is asked again every few steps."""
     (env,) = batch.envs
-    has_own_limit = env.time_limit < step_limit
-    env.time_limit = min(env.time_limit, step_limit)
     state = current_team()
     seeds = env_seeds(seed, Purpose.EVALUATION, 0, range(1))
     stepper = TeamStepper(batch, _team_of(state), seeds)
@@ -82,6 +80,8 @@ def evaluate_team(
     if env.has_behaviors:
         finished_in_game = play_agent_episodes(stepper, lambda: run(1), episodes, step_limit)
         return _summary([[each] for each in finished_in_game], state)
+    has_own_limit = env.time_limit < step_limit
+    env.time_limit = min(env.time_limit, step_limit)
     steps = 0
     while stepper.n_episodes < episodes:
         if current_team() is not state:

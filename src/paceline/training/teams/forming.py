@@ -255,7 +255,8 @@ def misfits(team: TeamState, roster: Roster, grouping: Grouping) -> list[str]:
             policy = team.states[names.get(key, same_label[0])].policy
             lines += [f"for {who}, {each}" for each in differences(policy.plan.spaces, spaces)]
         elif team.grouping.label_of(agent) not in team.grouping.fixed:
-            lines.append(f"there is no policy for {who}")
+            known = f", only for {_listed(sorted(labels))}" if roster.has_behaviors else ""
+            lines.append(f"there is no policy for {who}{known}")
     return [printable(line) for line in list(dict.fromkeys(lines))[:_MAX_NAMES_SHOWN]]
 
 

@@ -296,6 +296,12 @@ def _scaled_actions(
     """The actions for an actor's [n, outputs], in the range -1 to 1."""
     means = outputs[:, : head.size]
     if rng is not None and isinstance(head, SquashedGaussianHead):
-        log_stds = outputs[:, head.size :].clip(*LOG_STD_RANGE)
-        means = means + np.exp(log_stds) * rng.standard_normal(means.shape, np.float32)
+        return squashed_samples(outputs, rng.standard_normal(means.shape, np.float32))
     return np.tanh(means)
+
+
+def squashed_samples(outputs: Floats, noise: Floats) -> Floats:
+    """SAC's actions from -1 to 1, for its actor's outputs and standard normal noise."""
+    means, log_stds = np.hsplit(outputs, 2)
+    samples: Floats = means + np.exp(log_stds.clip(*LOG_STD_RANGE)) * noise
+    return np.tanh(samples)

@@ -184,8 +184,10 @@ class Agent(Cloudpickled):
         """
         run_state, settings = self._session.state, self._session.settings
         moments = state_for(run_state, agent).return_moments
-        if isinstance(run_state, TeamState) and not run_state.source_of(run_state.name_for(agent)):
-            settings = settings.for_policy(run_state.groups[run_state.name_for(agent)].label)
+        if isinstance(run_state, TeamState):
+            name = run_state.name_for(agent)
+            if run_state.source_of(name) is None:  # A policy that is held fixed has no section.
+                settings = settings.for_policy(run_state.groups[name].label)
         return_std = 1.0 if moments is None else float(moments.std[0])
         unit = return_std / settings.reward_scale
         return self._policy(agent).value(observation, state, episode_start, env_state) * unit

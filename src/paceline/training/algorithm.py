@@ -112,12 +112,10 @@ class MultiAgentAlgorithm(Algorithm[_Settings], Protocol):
 
 @runtime_checkable
 class OneBehaviorAlgorithm(Algorithm[_Settings], Protocol):
-    """An algorithm whose one policy can learn from all the agents of a Unity game."""
+    """An algorithm whose one policy can learn from all the agents of a Unity game.
+
+    The collector in its trainer's context is then a `TeamCollector`.
+    """
 
     def check_for_one_behavior(self, settings: _Settings) -> None:
         """Raise for settings that work only with a single agent."""
-
-    def make_behavior_trainer(
-        self, state: TrainingState, settings: _Settings, context: TrainerContext
-    ) -> Trainer[TrainingState]:
-        """The context's collector is a `TeamCollector`."""

@@ -149,6 +149,7 @@ class _Run:
         self._missing_info_keys = session.settings.log_info
         self._curriculum = Curriculum(session.settings)
         self._lessons_in_play = session.lessons
+        """The lessons of the rollout under way. With overlap, they may be behind the session's."""
         self._must_reset = False
         """Whether a new lesson requires that all episodes begin again."""
 

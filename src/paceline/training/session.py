@@ -28,7 +28,6 @@ from paceline.timing.recording.recorder import Recorder
 from paceline.training.algorithm import (
     Algorithm,
     MultiAgentAlgorithm,
-    OneBehaviorAlgorithm,
     TeamContext,
     Trainer,
     TrainerContext,
@@ -204,13 +203,11 @@ class Session:
         assert compute is not None
         seed, replay = self.resolved.seed, self._replay_buffer()
         context = TrainerContext(collector, compute, seed, self.recorder, notify, replay)
+        trainer = self.algorithm.make_trainer(state, self.settings, context)
         roster = collector.info.roster
         if roster is None:
-            trainer = self.algorithm.make_trainer(state, self.settings, context)
             collector.load_actor(state.policy, compute)
         else:
-            assert isinstance(self.algorithm, OneBehaviorAlgorithm)
-            trainer = self.algorithm.make_behavior_trainer(state, self.settings, context)
             team = as_team(state.policy, behaviors_in(roster)[0])
             cast(TeamCollector, collector).load_actor(team, compute)
         return trainer

@@ -91,6 +91,13 @@ def test_from_a_build_to_a_model_with_the_commands(cli):
     assert (code, "own window" in errors) == (2, True)
 
 
+def test_a_slow_game_gets_advice_for_unity():
+    with quick(unity("balance", "--sleep", 0.03)) as agent:
+        findings = agent.learn(1200, progress=False).profile.findings
+    (slow,) = (each for each in findings if each.id == "slow-env")
+    assert "more training areas" in slow.fix
+
+
 def test_it_learns_to_balance():
     with PPO(unity("balance", "--max-decisions", 50), config=write(BALL), seed=1) as agent:
         rows = train(agent, 36_000)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from paceline.algorithms.ppo.settings import PPOSettings
 from paceline.algorithms.ppo.updating import is_worth_an_update
 
-_ENOUGH = 0.9
+_SUFFICIENT_SHARE = 0.9
 """With this share of `update_every`, a policy does not wait for another, very short, rollout."""
 _FIRST_ROWS = 64
 """A rollout is this short while it is unknown how many agents decide in a step."""
@@ -22,18 +22,18 @@ class Pacing:
     def __init__(self, of_run: PPOSettings, settings: Mapping[str, PPOSettings]) -> None:
         self._n_steps = of_run.n_steps
         self._settings = settings
-        self._held: dict[str, int] = {}
+        self._n_held: dict[str, int] = {}
         self._samples_per_row: dict[str, float] = {}
         self._decisions_per_row = 1.0
 
     def start(self, n_waiting: int) -> None:
         """Begin again, with this many decisions in the first step."""
-        self._held = {}
+        self._n_held = {}
         self._decisions_per_row = max(1, n_waiting)
         self._samples_per_row = {}
 
     def holds_samples_of(self, name: str) -> bool:
-        return self._held[name] > 0
+        return self._n_held[name] > 0
 
     def next_rows(self, steps_left: int) -> int:
         """Plan up to the next update of any policy, or to the end of the budget."""
@@ -48,7 +48,7 @@ class Pacing:
         if not self._samples_per_row:
             return min(_FIRST_ROWS, math.ceil(wanted / self._decisions_per_row))
         rate = self._samples_per_row.get(name)
-        return math.ceil((wanted - self._held.get(name, 0)) / rate) if rate else None
+        return math.ceil((wanted - self._n_held.get(name, 0)) / rate) if rate else None
 
     def count(
         self, n_samples: Mapping[str, int], n_rows: int, n_decisions: int, is_last: bool
@@ -58,14 +58,14 @@ class Pacing:
         due = []
         for name, settings in self._settings.items():
             self._samples_per_row[name] = n_samples.get(name, 0) / n_rows
-            held = self._held[name] = self._held.get(name, 0) + n_samples.get(name, 0)
+            held = self._n_held[name] = self._n_held.get(name, 0) + n_samples.get(name, 0)
             if settings.update_every is None:
                 is_due = is_worth_an_update(held, n_rows, settings)
-                self._held[name] = 0
+                self._n_held[name] = 0
             else:
-                is_due = held >= _ENOUGH * settings.update_every
+                is_due = held >= _SUFFICIENT_SHARE * settings.update_every
                 is_due |= is_last and held >= settings.batch_size
             if is_due:
                 due.append(name)
-                self._held[name] = 0
+                self._n_held[name] = 0
         return due

@@ -108,17 +108,10 @@ class PPOTeamTrainer:
 
             state = self._add_batches(rollout, collected_by, due, state)
             remaining = max(0.0, 1 - state.steps / total_steps)
+            state, by_policy = self._update_each(
+                rollout, collected_by, due, remaining, state, on_progress
+            )
             shared = scheduled_metrics(schedule(remaining))
-            show_progress = _standing_at(int(rollout.decisions.sum()), on_progress)
-            by_policy = {}
-            for name, own_schedule in self._schedules.items():
-                scheduled, losses = own_schedule(remaining), NO_LOSSES
-                if name in due:
-                    stream = collected_by.stream_of(state.key_of(name))
-                    state, losses = self._update(name, stream, scheduled, state, show_progress)
-                by_policy[name] = losses | std_metrics(state.states[name].policy)
-                if any(self._settings.policy_settings.values()):
-                    by_policy[name] |= scheduled_metrics(scheduled)
             metrics = bookkeeping.team_metrics(state, shared, by_policy, rollout)
             yield Iteration(state, metrics, finished)
 
@@ -171,27 +164,37 @@ class PPOTeamTrainer:
                 self._held.setdefault(name, []).append(batch)
         return replace(state, states=states)
 
-    def _update(
+    def _update_each(
         self,
-        name: str,
-        stream: int,
-        scheduled: ScheduledValues,
+        rollout: TeamRollout,
+        collected_by: Team,
+        due: list[str],
+        remaining: float,
         state: TeamState,
         on_progress: ProgressCallback,
-    ) -> tuple[TeamState, Metrics]:
-        """Update one policy from the samples that are held for it."""
-        batch = Batch.joined(self._held.pop(name))
-        rng = make_rng(self._context.seed, Purpose.MINIBATCHES, state.iteration, 0, stream)
-        try:
-            own, losses = self._updaters[name].update(
-                batch, scheduled, state.states[name], rng, on_progress
-            )
-        except NonFiniteError as error:
-            cause = NonFiniteError(f"for the policy {short_repr(name)}, {error}")
-            raise divergence_error(state.steps, cause) from None
-        return replace(state, states={**state.states, name: own}), losses
+    ) -> tuple[TeamState, dict[str, Metrics]]:
+        """Update the policies that are due. Return the new state, and each policy's metrics.
 
-
-def _standing_at(n_decisions: int, on_progress: ProgressCallback) -> ProgressCallback:
-    """During an update the display is redrawn, but its count of steps stays."""
-    return lambda _: on_progress(n_decisions)
+        `remaining` is the share of the budget that is left.
+        """
+        n_decisions = int(rollout.decisions.sum())
+        states = dict(state.states)
+        metrics = {}
+        for name, updater in self._updaters.items():
+            scheduled = self._schedules[name](remaining)
+            losses = NO_LOSSES
+            if name in due:
+                batch = Batch.joined(self._held.pop(name))
+                stream = collected_by.stream_of(state.key_of(name))
+                rng = make_rng(self._context.seed, Purpose.MINIBATCHES, state.iteration, 0, stream)
+                try:
+                    states[name], losses = updater.update(
+                        batch, scheduled, states[name], rng, lambda _: on_progress(n_decisions)
+                    )
+                except NonFiniteError as error:
+                    cause = NonFiniteError(f"for the policy {short_repr(name)}, {error}")
+                    raise divergence_error(state.steps, cause) from None
+            metrics[name] = losses | std_metrics(states[name].policy)
+            if any(self._settings.policy_settings.values()):
+                metrics[name] |= scheduled_metrics(scheduled)
+        return replace(state, states=states), metrics

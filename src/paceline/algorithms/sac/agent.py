@@ -4,13 +4,10 @@ from typing import TYPE_CHECKING
 
 from paceline.algorithms.sac.settings import SCHEMA, SACSettings
 from paceline.base.errors import InputError
-from paceline.base.imports import garbage_collection_paused
 from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.spec import TWIN_CRITICS, Mlp, SquashedGaussianHead
 from paceline.training.agent import Agent
-from paceline.training.algorithm import Trainer, TrainerContext
 from paceline.training.off_policy.algorithm import OffPolicyAlgorithm, actor_and_twin_critics
-from paceline.training.state import TrainingState
 
 if TYPE_CHECKING:
     from paceline.algorithms.sac.learner import SACLearner
@@ -35,15 +32,6 @@ class SACAlgorithm(OffPolicyAlgorithm[SACSettings]):
         for name in ("normalize_reward", "action_noise"):
             if getattr(settings, name):
                 raise InputError(f"SAC cannot use {name} in a Unity game. Leave it out.")
-
-    def make_behavior_trainer(
-        self, state: TrainingState, settings: SACSettings, context: TrainerContext
-    ) -> Trainer[TrainingState]:
-        with garbage_collection_paused():
-            from paceline.training.off_policy.behavior_trainer import BehaviorTrainer
-
-            learner_type = self.learner_type()
-        return BehaviorTrainer(learner_type, self.networks_with_targets, state, settings, context)
 
 
 class SAC(Agent, algorithm=SACAlgorithm()):

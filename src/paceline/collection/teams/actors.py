@@ -9,8 +9,8 @@ from paceline.collection.fused_actor import bind_mlp
 from paceline.collection.teams.random_play import as_uniform, random_actions
 from paceline.collection.teams.table import Act, LiveAgent, Table
 from paceline.kernels import acting
-from paceline.networks.policy import Policy
-from paceline.networks.spec import LOG_STD_RANGE, Floats
+from paceline.networks.policy import Policy, squashed_samples
+from paceline.networks.spec import Floats
 
 if TYPE_CHECKING:
     from paceline.networks.torch.inference import Inference
@@ -83,8 +83,7 @@ def act_with_sac(table: Table, policy: Policy, noise: Noise, is_uniform: bool) -
             outputs = policy.forward("actor", policy.inputs(vectors))
             if agent := table.first_non_finite(outputs):
                 return agent
-            stds = np.exp(outputs[:, plan.size :].clip(*LOG_STD_RANGE))
-            scaled = np.tanh(outputs[:, : plan.size] + stds * normal)
+            scaled = squashed_samples(outputs, normal)
         table.actions[slots] = scaled
         table.hand_out(plan.unscale(scaled))
         return None

@@ -43,7 +43,7 @@ class LocalTeamCollector:
         self._compute = compute
         self._inferences = {}
         for key, policy in team.policies.items():
-            if not (policy.is_random or _is_sacs(policy)):
+            if not (policy.is_random or _is_sac_policy(policy)):
                 acting_kernel(policy).unchecked()
                 self._inference_for(key, policy)
 
@@ -87,7 +87,7 @@ class LocalTeamCollector:
             self._noise[key] = [self._noise_of(table, env) for env in self._batch.indices]
         if policy.is_random:
             return actors.act_at_random(table, self._noise[key])
-        if _is_sacs(policy):
+        if _is_sac_policy(policy):
             return actors.act_with_sac(
                 table, policy, self._noise[key], self._request.acts_at_random
             )
@@ -135,5 +135,5 @@ class LocalTeamCollector:
         self._batch.close()
 
 
-def _is_sacs(policy: Policy) -> bool:
+def _is_sac_policy(policy: Policy) -> bool:
     return isinstance(policy.spec.actor.heads[0], SquashedGaussianHead)

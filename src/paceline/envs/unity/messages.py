@@ -16,8 +16,8 @@ METHOD = "Exchange"
 COMMUNICATION_VERSION = "1.5.0"
 GOES_ON, CLOSES = 200, 400
 """The values of a header's status."""
-STEP, RESET = 0, 1
-"""The values of a step input's command."""
+RESET = 1
+"""A step input's command. Without one, Unity steps."""
 UNCOMPRESSED, PNG = 0, 1
 """The values of an observation's compression."""
 CAPABILITIES = (

@@ -44,7 +44,7 @@ class Sensor:
 
     def read(self, observation: Any) -> NDArray[Any]:
         if observation.compression != UNCOMPRESSED:
-            pixels = self.decode_pngs(observation)
+            pixels = self._decode_pngs(observation)
             if not self._is_image:
                 return pixels.astype(np.float32) / 255
             return pixels if pixels.dtype == np.uint8 else np.rint(pixels).astype(np.uint8)
@@ -66,7 +66,7 @@ class Sensor:
             )
         return pixels.astype(np.uint8)  # type: ignore[no-any-return]
 
-    def decode_pngs(self, observation: Any) -> NDArray[Any]:
+    def _decode_pngs(self, observation: Any) -> NDArray[Any]:
         """Return values from 0 to 255, in the sensor's shape. A mean of channels is fractional.
 
         Each PNG holds three channels, and several follow each other if there are more.

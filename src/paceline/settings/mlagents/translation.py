@@ -100,6 +100,8 @@ class _Behavior(NamedTuple):
     reader: Reader
     steps: int
     rollout_size: int | None
+    unused_keys: dict[str, list[str]]
+    """By the reason that they are not used."""
 
 
 def translate(
@@ -132,7 +134,7 @@ def translate(
         steps=first.steps,
         rollout_size=first.rollout_size,
         behavior_steps={name: each.steps for name, each in read.items()} if takes_all else None,
-        notes=_notes(file_name, read, is_unity),
+        notes=_notes(file_name, read),
     )
 
 
@@ -170,12 +172,12 @@ def _read(keys: Keys, schema: Schema, is_unity: bool, name: str, is_among_many: 
     try:
         steps, rollout_size = behaviors.read_behavior(reader)
         _read_run_sections(reader, is_unity)
-        reader.unused_keys(_reasons(schema, is_unity))
+        unused_keys = reader.unused_keys(_reasons(schema, is_unity))
     except InputError as error:
         if not is_among_many:
             raise
         raise InputError(f"for the behaviour {short_repr(name)}, {error}") from None
-    return _Behavior(reader, steps, rollout_size)
+    return _Behavior(reader, steps, rollout_size, unused_keys)
 
 
 def _read_run_sections(reader: Reader, is_unity: bool) -> None:
@@ -236,7 +238,7 @@ def _differences(own: _Behavior, first: _Behavior) -> dict[str, Any]:
     }
 
 
-def _notes(file_name: str, read: dict[str, _Behavior], is_unity: bool) -> tuple[str, ...]:
+def _notes(file_name: str, read: dict[str, _Behavior]) -> tuple[str, ...]:
     (first_name, first), *others = read.items()
     schema = first.reader.schema
     lines = [
@@ -254,7 +256,7 @@ def _notes(file_name: str, read: dict[str, _Behavior], is_unity: bool) -> tuple[
     lines.append(f"The recipe {RECIPE} adds {adds}, unless --recipe names another.")
     unused: dict[str, dict[str, None]] = {}
     for behavior in read.values():
-        for reason, keys in behavior.reader.unused_keys(_reasons(schema, is_unity)).items():
+        for reason, keys in behavior.unused_keys.items():
             unused.setdefault(reason, {}).update(dict.fromkeys(keys))
     lines += [f"{reason}: {printable(', '.join(keys))}." for reason, keys in unused.items()]
     differences = _DIFFERENCES[schema.algorithm]

@@ -21,6 +21,7 @@ from paceline.training.state import TARGET_PREFIX, TrainingState
 
 if TYPE_CHECKING:
     from paceline.training.off_policy.learner import Learner
+    from paceline.training.off_policy.loop import OffPolicyLoop
 
 _Settings = TypeVar("_Settings", bound=OffPolicySettings)
 # A wider range of an action is more likely a stand-in for "no bound" than a real one.
@@ -67,10 +68,9 @@ class OffPolicyAlgorithm(ABC, Generic[_Settings]):
         self, state: TrainingState, settings: _Settings, context: TrainerContext
     ) -> Trainer[TrainingState]:
         with garbage_collection_paused():
-            from paceline.training.off_policy.trainer import OffPolicyTrainer
-
             learner_type = self.learner_type()
-        return OffPolicyTrainer(learner_type, self.networks_with_targets, state, settings, context)
+            trainer_type = _trainer_type(has_many_agents=context.collector.info.roster is not None)
+        return trainer_type(learner_type, self.networks_with_targets, state, settings, context)
 
     def trainer_state_shapes(self, weight_shapes: Shapes) -> Shapes:
         targets = {
@@ -79,6 +79,17 @@ class OffPolicyAlgorithm(ABC, Generic[_Settings]):
             if name.partition(".")[0] in self.networks_with_targets
         }
         return AdamState.array_shapes(weight_shapes) | targets
+
+
+def _trainer_type(has_many_agents: bool) -> "type[OffPolicyLoop]":
+    """Import the trainer, and with it Numba."""
+    if has_many_agents:
+        from paceline.training.off_policy.behavior_trainer import BehaviorTrainer
+
+        return BehaviorTrainer
+    from paceline.training.off_policy.trainer import OffPolicyTrainer
+
+    return OffPolicyTrainer
 
 
 def threads_for(spec: NetworkSpec, settings: OffPolicySettings) -> int:

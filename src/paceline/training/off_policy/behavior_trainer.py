@@ -4,8 +4,8 @@ Agents decide at times of their own, so there is no grid of steps to pause in. E
 `train_freq` steps is a small rollout instead. The run's steps are the transitions that were stored.
 """
 
+import functools
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
 
@@ -18,7 +18,6 @@ from paceline.collection.teams.protocols import (
     TeamRequest,
     TeamRollout,
 )
-from paceline.envs.stepping.transitions import ProgressCallback
 from paceline.kernels.parameters import PARAMETERS
 from paceline.training.algorithm import Iteration
 from paceline.training.bookkeeping import divergence_error, metrics_row
@@ -42,7 +41,7 @@ class BehaviorTrainer(OffPolicyLoop):
     def _collector(self) -> TeamCollector:
         return cast(TeamCollector, self._context.collector)
 
-    @property
+    @functools.cached_property
     def _behavior(self) -> str:
         assert self._collector.info.roster is not None
         return behaviors_in(self._collector.info.roster)[0]
@@ -63,27 +62,7 @@ class BehaviorTrainer(OffPolicyLoop):
         self._has_episodes = True
         context.recorder.charge("setup")
 
-    def train(
-        self, state: TrainingState, total_steps: int, on_progress: ProgressCallback
-    ) -> Iterator[Iteration]:
-        learning_rate = self._settings.learning_rate_curve()
-        self.prepare(state)
-        self._say_if_nothing_is_learned(total_steps)
-        is_first = True
-        while state.steps < total_steps:
-            self._learner.set_learning_rate(learning_rate(1 - state.steps / total_steps))
-            try:
-                iteration = self._run_interval(state, total_steps, is_first, on_progress)
-            finally:
-                self._learner.threads.rest()
-            yield iteration
-            assert isinstance(iteration.state, TrainingState)
-            state = iteration.state
-            is_first = False
-
-    def _run_interval(
-        self, state: TrainingState, total_steps: int, is_first: bool, on_progress: ProgressCallback
-    ) -> Iteration:
+    def _run_interval(self, state: TrainingState, total_steps: int, is_first: bool) -> Iteration:
         first_step = state.steps
         last_step = min(total_steps, (first_step // STEPS_PER_INTERVAL + 1) * STEPS_PER_INTERVAL)
         recorder = self._context.recorder
@@ -92,7 +71,7 @@ class BehaviorTrainer(OffPolicyLoop):
         steps_after = []
 
         def show_progress(_steps: int = 0) -> float:
-            return on_progress(state.steps - first_step)
+            return self._on_progress(state.steps - first_step)
 
         self._request(state, total_steps, is_first)
         while state.steps < last_step:

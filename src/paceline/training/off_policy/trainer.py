@@ -5,14 +5,12 @@ three compiled calls, and everything else happens once an interval.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from paceline.base.errors import NonFiniteError
 from paceline.collection.protocols import Exploration, Rollout, RolloutRequest
-from paceline.envs.stepping.transitions import ProgressCallback
 from paceline.networks.spec import Floats
 from paceline.settings.off_policy import OffPolicySettings
 from paceline.training.algorithm import Iteration, TrainerContext
@@ -39,7 +37,6 @@ class OffPolicyTrainer(OffPolicyLoop):
         self._episode_counter: EpisodeCounter
         self._reward_scaler: RewardScaler
         self._writer: TransitionWriter
-        self._on_progress: ProgressCallback
         self._rows_before = state.steps // settings.n_envs
         """The number of steps that each environment had taken before the current rollout."""
         self._rows_stored = 0
@@ -63,26 +60,6 @@ class OffPolicyTrainer(OffPolicyLoop):
         self._writer = TransitionWriter(self._buffer, state.policy.plan, settings.n_envs)
         self._has_episodes = True
         context.recorder.charge("setup")
-
-    def train(
-        self, state: TrainingState, total_steps: int, on_progress: ProgressCallback
-    ) -> Iterator[Iteration]:
-        learning_rate = self._settings.learning_rate_curve()
-        self._on_progress = on_progress
-        self.prepare(state)
-        self._say_if_nothing_is_learned(total_steps)
-        is_first = True
-        while state.steps < total_steps:
-            self._learner.set_learning_rate(learning_rate(1 - state.steps / total_steps))
-            request = self._request(state, total_steps, is_first)
-            try:
-                iteration = self._run_interval(state, request, total_steps)
-            finally:
-                self._learner.threads.rest()
-            yield iteration
-            assert isinstance(iteration.state, TrainingState)
-            state = iteration.state
-            is_first = False
 
     def _request(self, state: TrainingState, total_steps: int, is_first: bool) -> RolloutRequest:
         settings = self._settings
@@ -113,13 +90,11 @@ class OffPolicyTrainer(OffPolicyLoop):
             overlap=settings.overlap,
         )
 
-    def _run_interval(
-        self, state: TrainingState, request: RolloutRequest, total_steps: int
-    ) -> Iteration:
+    def _run_interval(self, state: TrainingState, total_steps: int, is_first: bool) -> Iteration:
         collector, recorder = self._context.collector, self._context.recorder
         learner = self._learner
         self._rows_stored = 0
-        collector.request(request)
+        collector.request(self._request(state, total_steps, is_first))
         rollout = collector.receive(recorder, self._on_progress, self._pause)
 
         transitions = rollout.transitions

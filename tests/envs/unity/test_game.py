@@ -149,6 +149,13 @@ def test_a_build_with_cameras_is_started_again_with_graphics(flags, options, hea
     assert colour[:, 3, 0].tolist() == [255, 254, 0]
 
 
+def test_behaviours_come_in_the_order_of_their_names():
+    for _ in range(6):  # The stand-in's own order changes from process to process.
+        with game("couriers", "--scouts-from", 0) as env:
+            names = [entry[0].partition("?")[0] for entry in env.reset(None)]
+        assert names == [*["Courier"] * (len(names) - 1), "Scout 2"]
+
+
 def test_a_second_player_is_turned_away_and_the_first_goes_on():
     port = free_port()
     with game("balance", base_port=port) as env:

@@ -185,7 +185,8 @@ class UnityGame(AgentEnv):
         if side_channel := output.step.side_channel:
             self._channels.read(side_channel)
         deciding = []
-        for listed in output.step.behaviors:
+        # A protobuf map has no fixed order, and a seeded run must not depend on it.
+        for listed in sorted(output.step.behaviors, key=lambda each: each.key):
             agents = list(listed.value.agents)
             if not agents:
                 continue

@@ -106,7 +106,12 @@ def test_a_death_is_noticed_although_a_fork_holds_the_pipe_and_the_fork_is_ended
 
 def test_at_the_deadline_a_child_is_killed_with_a_descendant_in_another_session(start):
     def hang(connection, _watcher):
-        program = subprocess.Popen(["sleep", "600"], start_new_session=True)
+        # Freeing this much memory makes the program take a while to die.
+        code = "import time; held = b'x' * 2**29; print(flush=True); time.sleep(600)"
+        program = subprocess.Popen(
+            [sys.executable, "-c", code], start_new_session=True, stdout=subprocess.PIPE
+        )
+        program.stdout.readline()
         connection.send_bytes(str(program.pid).encode())
         time.sleep(600)
 
@@ -114,7 +119,7 @@ def test_at_the_deadline_a_child_is_killed_with_a_descendant_in_another_session(
     program_pid = int(next_message(child))
     child.end(time.monotonic())
     assert child.exit_code == -signal.SIGKILL
-    wait_until(lambda: not is_running(program_pid), 10)
+    assert not is_running(program_pid)
 
 
 def test_a_child_that_is_asked_to_stop_can_still_answer(start):

@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from paceline.base.processes.launch import ChildSpec, launch
-from paceline.base.processes.table import end_descendants, kill_group, start_time_of
+from paceline.base.processes.table import (
+    end_descendants,
+    kill_group,
+    start_time_of,
+    wait_for_exits,
+)
 
 _SIGKILL = 9  # The `signal` module has no such name on Windows.
 _EXIT_POLL_S = 0.1
@@ -120,10 +125,11 @@ class Child:
         """Wait for the child until `deadline`, then kill what is left of it and its children."""
         pid = self._process.pid
         if not self.wait(deadline):
-            end_descendants(pid, force=True)
+            descendants = end_descendants(pid, force=True)
             with contextlib.suppress(ProcessLookupError):  # It has just exited.
                 os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
             self._process.join()
+            wait_for_exits(descendants)
         kill_group(pid)
         self._stop_writer.close()
         self.connection.close()

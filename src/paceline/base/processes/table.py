@@ -9,6 +9,11 @@ import functools
 import os
 import signal
 import sys
+import time
+
+_EXIT_S = 5.0
+"""A process that is stuck in the kernel, as on a lost network disk, is not awaited for longer."""
+_EXIT_POLL_S = 0.005
 
 
 @functools.cache
@@ -32,22 +37,30 @@ def start_time_of(pid: int) -> float | None:
         return None
 
 
-def end_descendants(pid: int, *, force: bool) -> None:
-    """Terminate all the descendants of a process, or with `force` kill them."""
+def end_descendants(pid: int, *, force: bool) -> list[int]:
+    """Terminate all the descendants of a process, or with `force` kill them. Return their ids."""
     if not _can_list_processes():
-        return
+        return []
     import psutil
 
     try:
         descendants = psutil.Process(pid).children(recursive=True)
     except psutil.NoSuchProcess:  # It has just exited.
-        return
+        return []
     for descendant in descendants:
         with contextlib.suppress(psutil.NoSuchProcess):
             if force:
                 descendant.kill()
             else:
                 descendant.terminate()
+    return [descendant.pid for descendant in descendants]
+
+
+def wait_for_exits(pids: list[int]) -> None:
+    """Wait for killed processes to go. Until then they hold their ports, files and memory."""
+    deadline = time.monotonic() + _EXIT_S
+    while any(start_time_of(pid) is not None for pid in pids) and time.monotonic() < deadline:
+        time.sleep(_EXIT_POLL_S)
 
 
 def kill_group(leader_pid: int) -> None:

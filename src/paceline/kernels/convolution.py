@@ -17,14 +17,17 @@ Frames from a still camera are mostly alike. Where a patch equals the one at the
 first image, its Y is copied from there. Its ∂loss/∂Y is then added to the first image's, which
 gives the same gradients of the weights, because `backward` is linear in it.
 
-The kernels share these arguments, for n images. C is a multiple of `PANEL`.
+The kernels know no padding. Instead, an output may have a border of zeros, which is the padding of
+the next layer. Its pixels are never marked to be computed.
+
+The kernels share these arguments, for n ≤ `MAX_IMAGES` images. C is a multiple of `BLOCK`.
 
     image_bytes    [n, input size] uint8: the input of a first layer. It is empty for the others.
     x              [n, input size]: the input. A first layer has [GROUP, input size] of scratch.
     y              [n, output pixels * C]: the output
-    differs        [n, output pixels]: 1 for a pixel to compute, 0 for one to copy
+    marks          [output pixels] uint32: bit i is set if image i's pixel is to be computed
     scratch        [2, GROUP * output pixels] int64
-    patch_starts   [GROUP * output pixels]: where each patch begins in the input of a group
+    patch_starts   [output pixels]: where each patch begins in an image's input
     patch_offsets  [K]: where each element of a patch lies, counted from the patch's start
     channels       [C]: the numbers from 0 to C - 1
     leak           the activation's slope below 0
@@ -32,32 +35,64 @@ The kernels share these arguments, for n images. C is a multiple of `PANEL`.
 
 from typing import Any
 
+from numpy import uint32, uint64
+
 from paceline.kernels.jit import helper, kernel
-from paceline.kernels.simd import PANEL, at, non_literal, rows_at, where
+from paceline.kernels.simd import BLOCK, LANES, at, blocks_at, non_literal, where
 from paceline.kernels.tiles import indirect_tile
 
+MAX_IMAGES = 32
 GROUP = 4
 """The number of images that are multiplied at a time."""
-_TILE_ROWS = 6
+_TILE_ROWS = 8 if LANES == BLOCK else 6
+"""A tile needs eight accumulators to keep a core busy, and AVX2 has registers for twelve."""
 _DEPTH_AT_ONCE = 128
-"""The sum over k is split into blocks of this length, so that a block of B stays in the cache."""
+"""The sum over k is split into parts of this length, so that a part of B stays in the cache."""
 _tile = indirect_tile(_TILE_ROWS)
 
 _SHARED_TYPES = (
-    "u1[:, ::1], f4[:, ::1], f4[:, ::1], u1[:, ::1], i8[:, ::1], i8[::1], i8[::1], i8[::1], f4"
+    "u1[:, ::1], f4[:, ::1], f4[:, ::1], u4[::1], i8[:, ::1], i8[::1], i8[::1], i8[::1], f4"
 )
+
+
+@kernel("void(b1[:, ::1], u4[::1])", nogil=True)
+def mark_inputs(differs: Any, marks: Any) -> None:
+    """Turn each column of `differs` [n, parts of an image] into the bits of one of `marks`."""
+    for part in range(len(marks)):
+        marks[part] = 0
+    for image in range(len(differs)):
+        bit = uint32(1 << image)
+        flags = differs[image]
+        for part in range(len(marks)):
+            marks[part] |= bit if flags[part] else uint32(0)
+
+
+@kernel("void(u4[::1], u4[::1], u8[::1], u8[::1], u8[::1])", nogil=True)
+def mark_outputs(input_marks: Any, marks: Any, pixels: Any, starts: Any, offsets: Any) -> None:
+    """Mark the pixels whose patch differs from the first image's, and those of that image.
+
+    `pixels` lists those inside the border. The `input_marks` that cover the patch of `pixels[i]`
+    are at `starts[i] + offsets`.
+    """
+    for pixel in range(len(marks)):
+        marks[pixel] = 0
+    for index in range(len(pixels)):
+        mark = uint32(1)
+        for offset in offsets:
+            mark |= input_marks[starts[index] + offset]
+        marks[pixels[index]] = mark
 
 
 @helper
 def _add_product(
     out: Any, out_rows: Any, a: Any, a_rows: Any, a_columns: Any, b: Any, b_stride: int
 ) -> None:
-    """Add `PANEL` columns of the product A B to `out`, as `indirect_tile` does, for all rows."""
+    """Add `BLOCK` columns of the product A B to `out`, as `indirect_tile` does, for all rows."""
     for start in range(0, len(a_columns), _DEPTH_AT_ONCE):
-        block_columns = a_columns[start : start + _DEPTH_AT_ONCE]
-        b_block = at(b, start * b_stride)
+        some_columns = a_columns[start : start + _DEPTH_AT_ONCE]
+        some_of_b = at(b, start * b_stride)
         for row in range(0, len(a_rows), _TILE_ROWS):
-            _tile(out, out_rows[row:], a, a_rows[row:], block_columns, b_block, b_stride)
+            _tile(out, out_rows[row:], a, a_rows[row:], some_columns, some_of_b, b_stride)
 
 
 @helper
@@ -73,37 +108,19 @@ def _group_inputs(image_bytes: Any, x: Any, first: int, count: int) -> Any:
     return at(x, 0)
 
 
-@kernel("void(u1[:, ::1], u1[:, ::1], u8[::1], u8[::1])", nogil=True)
-def mark_differences(input_differs: Any, differs: Any, flag_starts: Any, flag_offsets: Any) -> None:
-    """Set `differs` for the pixels whose patch differs from the first image's, and for that image.
-
-    `input_differs` [n, flags] says which parts of the input differ. The flags that cover the patch
-    of the output pixel p are those at `flag_starts[p] + flag_offsets`.
-    """
-    for image in range(len(differs)):
-        flags = input_differs[image]
-        for pixel in range(len(flag_starts)):
-            must_compute = image == 0
-            for offset in flag_offsets:
-                must_compute |= flags[flag_starts[pixel] + offset] != 0
-            differs[image, pixel] = must_compute
-
-
 @helper
-def _pixels_to_compute(differs: Any, patch_starts: Any, n_channels: int, scratch: Any) -> Any:
+def _marked_pixels(
+    marks: Any, first: int, count: int, patch_starts: Any, x: Any, n_channels: int, scratch: Any
+) -> Any:
     """Return the offsets of a group's marked pixels: their patches in x, and their values in y."""
-    count = 0
-    pixel = 0
-    for image in range(len(differs)):
-        for flag in differs[image]:
-            if flag:
-                source = patch_starts[pixel]
-                target = pixel * n_channels
-                scratch[0, count] = source
-                scratch[1, count] = target
-                count += 1
-            pixel += 1
-    return scratch[0, :count], scratch[1, :count]
+    found = uint64(0)
+    for image in range(count):
+        for pixel in range(len(marks)):
+            # Every pixel is written, and only a marked one is kept. That needs no branch.
+            scratch[0, found] = image * x.shape[1] + patch_starts[pixel]
+            scratch[1, found] = (image * len(marks) + pixel) * n_channels
+            found += uint64((marks[pixel] >> (first + image)) & 1)
+    return scratch[0, :found], scratch[1, :found]
 
 
 @kernel(f"void({_SHARED_TYPES}, f4[::1], f4[::1])", nogil=True)
@@ -111,7 +128,7 @@ def forward(
     image_bytes: Any,
     x: Any,
     y: Any,
-    differs: Any,
+    marks: Any,
     scratch: Any,
     patch_starts: Any,
     patch_offsets: Any,
@@ -120,37 +137,51 @@ def forward(
     weights: Any,
     bias: Any,
 ) -> None:
-    """Compute `y`. `weights` is W cut into panels of columns, as [C / PANEL, K, PANEL]."""
-    n_panels = len(channels) // PANEL
-    bias_rows = rows_at(at(bias, 0), 0)
-    for first in range(0, len(y), GROUP):
-        count = min(GROUP, len(y) - first)
+    """Compute `y`. `weights` is W cut into blocks of columns, as [C / BLOCK, K, BLOCK]."""
+    n_blocks = len(channels) // BLOCK
+    blocks_per_image = len(marks) * n_blocks
+    biases = blocks_at(at(bias, 0), 0)
+    first_image = blocks_at(at(y, 0), 0)
+    for index in range(blocks_per_image):
+        first_image[index] = 0
+    first = non_literal(0)
+    while first < len(y):
+        # The first image goes alone, since the others start as copies of it.
+        count = min(GROUP, len(y) - first) if first else 1
         outputs = at(y, first * y.shape[1])
+        for image in range(count if first else 0):
+            this_image = blocks_at(outputs, image * y.shape[1])
+            for index in range(blocks_per_image):
+                this_image[index] = first_image[index]
         inputs = _group_inputs(image_bytes, x, first, count)
-        sources, targets = _pixels_to_compute(
-            differs[first : first + count], patch_starts, len(channels), scratch
+        sources, targets = _marked_pixels(
+            marks, first, count, patch_starts, x, len(channels), scratch
         )
         # Z = b + X W
         for target in targets:
-            for panel in range(n_panels):
-                rows_at(at(outputs, target), 0)[panel] = bias_rows[panel]
-        for panel in range(n_panels):
-            w = at(weights, panel * len(patch_offsets) * PANEL)
-            out = at(outputs, panel * PANEL)
-            _add_product(out, targets, inputs, sources, patch_offsets, w, non_literal(PANEL))
+            for block in range(n_blocks):
+                blocks_at(outputs, target)[block] = biases[block]
+        for block in range(n_blocks):
+            w = at(weights, block * len(patch_offsets) * BLOCK)
+            out = at(outputs, block * BLOCK)
+            _add_product(out, targets, inputs, sources, patch_offsets, w, non_literal(BLOCK))
         # Apply the activation in place.
         for target in targets:
-            z = rows_at(at(outputs, target), 0)
-            for panel in range(n_panels):
-                z[panel] = where(z[panel] > 0, z[panel], z[panel] * leak)
-        # Copy the other pixels from the first image.
-        for image in range(first, first + count):
-            this_image = rows_at(at(y, image * y.shape[1]), 0)
-            first_image = rows_at(at(y, 0), 0)
-            for pixel in range(differs.shape[1]):
-                if not differs[image, pixel]:
-                    for index in range(pixel * n_panels, (pixel + 1) * n_panels):
-                        this_image[index] = first_image[index]
+            z = blocks_at(outputs, target)
+            for block in range(n_blocks):
+                z[block] = where(z[block] > 0, z[block], z[block] * leak)
+        first += count
+
+
+@helper
+def _pass_to_first_image(d_y: Any, marks: Any, image: int, n_blocks: int) -> None:
+    """Add the gradients of an image's copied pixels to those of the first image."""
+    first_image = blocks_at(at(d_y, 0), 0)
+    this_image = blocks_at(at(d_y, 0), image * len(marks) * n_blocks * BLOCK)
+    for pixel in range(len(marks)):
+        if not (marks[pixel] >> image) & 1:
+            for index in range(pixel * n_blocks, (pixel + 1) * n_blocks):
+                first_image[index] += this_image[index]
 
 
 @kernel(f"void({_SHARED_TYPES}, f4[::1], i8[::1], f4[::1], f4[::1], f4[::1], f4[::1])", nogil=True)
@@ -158,7 +189,7 @@ def backward(
     image_bytes: Any,
     x: Any,
     y: Any,
-    differs: Any,
+    marks: Any,
     scratch: Any,
     patch_starts: Any,
     patch_offsets: Any,
@@ -174,48 +205,44 @@ def backward(
     """From `d_y`, add to `d_weights` [K, C] and `d_bias` [C], and set `d_x` unless x is bytes.
 
     Each `d_a` is ∂loss/∂a, flattened. `d_y` is overwritten. `transposed_weights` is Wᵀ cut into
-    panels of columns, as [K / PANEL, C, PANEL]. `weight_rows` [K] holds the offset of each row of
+    blocks of columns, as [K / BLOCK, C, BLOCK]. `weight_rows` [K] holds the offset of each row of
     `d_weights`.
     """
-    n_panels = len(channels) // PANEL
-    d_bias_rows = rows_at(at(d_bias, 0), 0)
+    n_blocks = len(channels) // BLOCK
+    d_biases = blocks_at(at(d_bias, 0), 0)
     # The groups go in reverse, because the first image collects gradients from all the others.
     for first in range((len(y) - 1) // GROUP * GROUP, -1, -GROUP):
         count = min(GROUP, len(y) - first)
-        for image in range(first, first + count):
-            this_image = rows_at(at(d_y, image * y.shape[1]), 0)
-            first_image = rows_at(at(d_y, 0), 0)
-            for pixel in range(differs.shape[1]):
-                if not differs[image, pixel]:
-                    for index in range(pixel * n_panels, (pixel + 1) * n_panels):
-                        first_image[index] += this_image[index]
+        for image in range(max(1, first), first + count):
+            _pass_to_first_image(d_y, marks, image, n_blocks)
         inputs = _group_inputs(image_bytes, x, first, count)
+        outputs = at(y, first * y.shape[1])
         deltas = at(d_y, first * y.shape[1])
-        sources, targets = _pixels_to_compute(
-            differs[first : first + count], patch_starts, len(channels), scratch
+        sources, targets = _marked_pixels(
+            marks, first, count, patch_starts, x, len(channels), scratch
         )
         # Compute D and ∂loss/∂b. The rows of D overwrite the group's part of `d_y` without gaps,
         # and `targets` is changed to hold their offsets.
         for index in range(len(targets)):
-            output = rows_at(at(y, first * y.shape[1] + targets[index]), 0)
-            d_output = rows_at(at(deltas, targets[index]), 0)
-            delta = rows_at(deltas, index * n_panels)
-            for panel in range(n_panels):
-                delta[panel] = where(output[panel] > 0, d_output[panel], d_output[panel] * leak)
-                d_bias_rows[panel] += delta[panel]
+            output = blocks_at(outputs, targets[index])
+            d_output = blocks_at(deltas, targets[index])
             targets[index] = index * len(channels)
+            delta = blocks_at(deltas, targets[index])
+            for block in range(n_blocks):
+                delta[block] = where(output[block] > 0, d_output[block], d_output[block] * leak)
+                d_biases[block] += delta[block]
         # ∂loss/∂W = Xᵀ D. Swapping the two tables of offsets transposes X.
-        for panel in range(n_panels):
-            out = at(d_weights, panel * PANEL)
-            d = at(deltas, panel * PANEL)
+        for block in range(n_blocks):
+            out = at(d_weights, block * BLOCK)
+            d = at(deltas, block * BLOCK)
             _add_product(out, weight_rows, inputs, patch_offsets, sources, d, len(channels))
-        # ∂loss/∂X = D Wᵀ. The input's channels are a multiple of PANEL, so the PANEL elements of a
+        # ∂loss/∂X = D Wᵀ. The input's channels are a multiple of BLOCK, so the BLOCK elements of a
         # patch from k on are adjacent in `d_x`.
         if not len(image_bytes):
-            start = first * x.shape[1]
-            for index in range(count * x.shape[1] // PANEL):
-                rows_at(at(d_x, start), 0)[index] = 0
-            for k in range(0, len(patch_offsets), PANEL):
-                out = at(d_x, start + patch_offsets[k])
+            d_inputs = at(d_x, first * x.shape[1])
+            for index in range(count * x.shape[1] // BLOCK):
+                blocks_at(d_inputs, 0)[index] = 0
+            for k in range(0, len(patch_offsets), BLOCK):
+                out = at(d_inputs, patch_offsets[k])
                 w = at(transposed_weights, k * len(channels))
-                _add_product(out, sources, deltas, targets, channels, w, non_literal(PANEL))
+                _add_product(out, sources, deltas, targets, channels, w, non_literal(BLOCK))

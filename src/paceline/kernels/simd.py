@@ -11,6 +11,7 @@ lane. The kernels are built from these:
     tile     A small block of a matrix product's result, computed in registers (see `tiles`).
     Pointer  The address of a float32. `pointer[i]` reads or writes one float.
     Rows     The address of a panel. `rows[i]` reads or writes one Row.
+    block    A Row of `BLOCK` values on every CPU, for layers that are narrower than `PANEL`.
 
 For example, this compiled code applies a ReLU to a float32 array of shape [n, PANEL]:
 
@@ -48,6 +49,7 @@ LANES = 16 if "+avx512f" in _CPU_FEATURES else 8
 """The number of floats in one AVX-512 or AVX2 register."""
 PANEL = 2 * LANES
 """The number of floats in a Row, and so the width of a panel."""
+BLOCK = 16
 
 # These are Numba's types, for the signatures of intrinsics.
 POINTER = types.CPointer(types.float32)
@@ -72,11 +74,17 @@ def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _LlvmType(types.Type):
-    """A Numba type whose values are plain LLVM values of `llvm_type`."""
+    """A Numba type for plain LLVM values: a `Row` of `width` floats, its `Flags`, or `Rows`.
 
-    def __init__(self, name: str, llvm_type: Any) -> None:
-        self.llvm_type = llvm_type
-        super().__init__(f"paceline.{name}")
+    Flags are the result of a comparison.
+    """
+
+    def __init__(self, role: str, width: int) -> None:
+        self.role = role
+        self.width = width
+        vector = ir.VectorType(ir.IntType(1) if role == "Flags" else ir.FloatType(), width)
+        self.llvm_type = vector.as_pointer() if role == "Rows" else vector
+        super().__init__(f"paceline.{role}{width}")
 
 
 @register_model(_LlvmType)
@@ -87,9 +95,15 @@ class _LlvmTypeModel(models.PrimitiveModel):
         super().__init__(manager, kind, kind.llvm_type)  # type: ignore[no-untyped-call]
 
 
-_ROW = _LlvmType("Row", _FLOATS)
-_FLAGS = _LlvmType("Flags", ir.VectorType(ir.IntType(1), PANEL))  # The result of a comparison.
-_ROWS = _LlvmType("Rows", _FLOATS.as_pointer())
+_ROW = _LlvmType("Row", PANEL)
+_ROWS = _LlvmType("Rows", PANEL)
+_BLOCKS = _LlvmType("Rows", BLOCK)
+
+
+def _width_of(role: str, *kinds: Any) -> int | None:
+    """Return the width of the first of these Numba types that has this role, if any has."""
+    matching = (kind for kind in kinds if isinstance(kind, _LlvmType) and kind.role == role)
+    return next((kind.width for kind in matching), None)
 
 
 def broadcast(builder: Any, scalar: Any, count: int) -> Any:
@@ -100,19 +114,24 @@ def broadcast(builder: Any, scalar: Any, count: int) -> Any:
     return builder.shuffle_vector(in_first_lane, in_first_lane, all_from_first_lane)
 
 
-def _as_row(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+def _as_row(context: Any, builder: Any, kind: Any, value: Any, width: int = PANEL) -> Any:
     """Broadcast `value` if its Numba type, `kind`, is a number. A vector is left as it is."""
     if isinstance(kind, _LlvmType):
         return value
-    return broadcast(builder, context.cast(builder, value, kind, types.float32), PANEL)
+    return broadcast(builder, context.cast(builder, value, kind, types.float32), width)
 
 
 def _arguments_as_rows(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     pairs = zip(signature.args, values, strict=True)
-    return [_as_row(context, builder, kind, value) for kind, value in pairs]
+    width = signature.return_type.width
+    return [_as_row(context, builder, kind, value, width) for kind, value in pairs]
 
 
-def _define_operator(function: Any, result_type: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+def _type_with_width(role: str, width: int | None) -> _LlvmType | None:
+    return None if width is None else _LlvmType(role, width)
+
+
+def _define_operator(function: Any, result_role: str, emit: Callable[[Any, Any, Any], Any]) -> None:
     """Define a binary operator for two Rows, or for a Row and a number.
 
     Numba needs two things for that: a rule for the result's type, and the instructions to emit.
@@ -120,7 +139,7 @@ def _define_operator(function: Any, result_type: Any, emit: Callable[[Any, Any, 
 
     @type_callable(function)
     def _(_context: Any) -> Any:
-        return lambda a, b: result_type if _ROW in (a, b) else None
+        return lambda a, b: _type_with_width(result_role, _width_of("Row", a, b))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *_arguments_as_rows(context, builder, signature, values))
@@ -129,24 +148,24 @@ def _define_operator(function: Any, result_type: Any, emit: Callable[[Any, Any, 
         lower_builtin(function, *kinds)(generate)
 
 
-_define_operator(operator.add, _ROW, ir.IRBuilder.fadd)
-_define_operator(operator.iadd, _ROW, ir.IRBuilder.fadd)
-_define_operator(operator.sub, _ROW, ir.IRBuilder.fsub)
-_define_operator(operator.isub, _ROW, ir.IRBuilder.fsub)
-_define_operator(operator.mul, _ROW, ir.IRBuilder.fmul)
-_define_operator(operator.imul, _ROW, ir.IRBuilder.fmul)
-_define_operator(operator.truediv, _ROW, ir.IRBuilder.fdiv)
-_define_operator(operator.itruediv, _ROW, ir.IRBuilder.fdiv)
-_define_operator(operator.lt, _FLAGS, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
-_define_operator(operator.gt, _FLAGS, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-_define_operator(operator.eq, _FLAGS, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
+_define_operator(operator.add, "Row", ir.IRBuilder.fadd)
+_define_operator(operator.iadd, "Row", ir.IRBuilder.fadd)
+_define_operator(operator.sub, "Row", ir.IRBuilder.fsub)
+_define_operator(operator.isub, "Row", ir.IRBuilder.fsub)
+_define_operator(operator.mul, "Row", ir.IRBuilder.fmul)
+_define_operator(operator.imul, "Row", ir.IRBuilder.fmul)
+_define_operator(operator.truediv, "Row", ir.IRBuilder.fdiv)
+_define_operator(operator.itruediv, "Row", ir.IRBuilder.fdiv)
+_define_operator(operator.lt, "Flags", lambda builder, a, b: builder.fcmp_ordered("<", a, b))
+_define_operator(operator.gt, "Flags", lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+_define_operator(operator.eq, "Flags", lambda builder, a, b: builder.fcmp_ordered("==", a, b))
 
 
 # The next four functions define `rows[i]` and `rows[i] = value`. LLVM's `gep` adds an index to a
 # pointer, as `pointer + i` does in C.
 @type_callable(operator.getitem)
 def _type_load(_context: Any) -> Any:
-    return lambda rows, index: _ROW if rows == _ROWS else None
+    return lambda rows, index: _type_with_width("Row", _width_of("Rows", rows))
 
 
 @lower_builtin(operator.getitem, _LlvmType, types.Integer)  # type: ignore[untyped-decorator]
@@ -157,13 +176,13 @@ def _load(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
 
 @type_callable(operator.setitem)
 def _type_store(_context: Any) -> Any:
-    return lambda rows, index, value: types.void if rows == _ROWS else None
+    return lambda rows, index, value: types.void if _width_of("Rows", rows) else None
 
 
 @lower_builtin(operator.setitem, _LlvmType, types.Integer, types.Any)  # type: ignore[untyped-decorator]
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
     rows, index, value = values
-    row = _as_row(context, builder, signature.args[2], value)
+    row = _as_row(context, builder, signature.args[2], value, signature.args[0].width)
     builder.store(row, builder.gep(rows, [index]), align=4)
 
 
@@ -200,6 +219,16 @@ def rows_at(_: Any, base: Any, row: Any) -> Any:
 
 
 @intrinsic
+def blocks_at(_: Any, base: Any, offset: Any) -> Any:
+    """Return the address of the blocks that begin `offset` floats past the `Pointer` `base`."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.bitcast(builder.gep(values[0], [values[1]]), _BLOCKS.llvm_type)
+
+    return _BLOCKS(base, INDEX), generate
+
+
+@intrinsic
 def filled(_: Any, number: Any) -> Any:
     """Return a Row with `number` in every lane."""
 
@@ -216,7 +245,7 @@ def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.select(*_arguments_as_rows(context, builder, signature, values))
 
-    return _ROW(_FLAGS, if_true, if_false), generate
+    return _LlvmType("Row", condition.width)(condition, if_true, if_false), generate
 
 
 @intrinsic

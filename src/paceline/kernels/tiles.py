@@ -20,7 +20,7 @@ from numba import types
 from numba.core import cgutils
 
 from paceline.kernels.emitter import Emitter
-from paceline.kernels.simd import INDEX, LANES, PANEL, POINTER, intrinsic
+from paceline.kernels.simd import BLOCK, INDEX, LANES, PANEL, POINTER, intrinsic
 
 _VECTORS_PER_ROW = PANEL // LANES
 
@@ -221,7 +221,7 @@ def indirect_tile(rows: int) -> Any:
         out[out_rows[r] + j] += sum(a[a_rows[r] + a_columns[k]] * b[k * b_stride + j] for k)
 
     `out_rows`, `a_rows` and `a_columns` are int64 arrays of offsets, so A need not exist as a
-    matrix in memory. j runs up to `PANEL`, and r up to `rows` or to the end of `a_rows`.
+    matrix in memory. j runs up to `BLOCK`, and r up to `rows` or to the end of `a_rows`.
     """
     offsets_type = types.int64[::1]
 
@@ -238,7 +238,7 @@ def indirect_tile(rows: int) -> Any:
             # A row past the end of `a_rows` is computed as a copy of the first, and is not stored.
             index = builder.select(exists[row], cgutils.intp_t(row), cgutils.intp_t(0))
             row_starts.append(emit.offset(a, builder.load(emit.offset(a_rows.data, index))))
-        accumulators = emit.accumulators(rows, _VECTORS_PER_ROW)
+        accumulators = emit.accumulators(rows, BLOCK // LANES)
         with cgutils.for_range(builder, a_columns.nitems) as k:
             column = builder.load(emit.offset(a_columns.data, k.index))
             b_row = emit.offset(b, k.index, b_stride)

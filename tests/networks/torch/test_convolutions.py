@@ -79,7 +79,7 @@ def test_a_large_batch_of_atari_frames_gives_the_plain_convolution_at_any_alignm
     st.integers(1, 3),
 )
 def test_our_own_kernels_are_the_plain_convolution_on_any_threads(shape, layers, leaky, threads):
-    layers = [Convolution(32 * (1 + each.channels % 2), *each[1:3]) for each in layers]
+    layers = [each._replace(channels=16 * (1 + each.channels % 3)) for each in layers]
     assume(min(shape[2:]) >= smallest_side(layers))
     torch.manual_seed(0)
     ours = ConvolutionStack(shape[1:], layers, 7, leaky)

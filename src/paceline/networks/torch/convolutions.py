@@ -28,8 +28,8 @@ _VALUES_PER_CHUNK = 2**20
 class ConvolutionStack(nn.Module):
     """Convolutions, then a linear layer, each with a ReLU that may be leaky.
 
-    If the first convolution has no padding, and its stride s divides its kernel size, it runs as
-    space-to-depth along the width. Each block of s neighbours in a row becomes one pixel with s
+    `arrange` adds the first convolution's padding. If its stride s divides its kernel size, it runs
+    as space-to-depth along the width. Each block of s neighbours in a row becomes one pixel with s
     times the channels, both in the image x and in the weight w. With the kernel's column written as
     v = s a + b, where b < s:
 
@@ -60,8 +60,8 @@ class ConvolutionStack(nn.Module):
             height, width = side_after(layer, height), side_after(layer, width)
         self.linear = nn.Linear(channels * height * width, features)
         first = layers[0]
-        allows_space_to_depth = first.kernel % first.stride == 0 and first.padding == 0
-        self._block_width = first.stride if allows_space_to_depth else 1
+        self._block_width = first.stride if first.kernel % first.stride == 0 else 1
+        self._paddings = [layer.padding for layer in layers]
         self._divisor = divisor
         self._leak = LEAK if leaky else 0.0
         self._direct: Callable[..., Tensor] | None = None
@@ -76,14 +76,15 @@ class ConvolutionStack(nn.Module):
 
         layers: Any = self.convolutions
         weight = self.linear.weight
-        has_padding = any(layer.padding != (0, 0) for layer in layers)
-        if not weight.is_cpu or weight.dtype != torch.float32 or has_padding:
+        if not weight.is_cpu or weight.dtype != torch.float32:
             return
         if direct.is_faster() and direct.supports([layer.out_channels for layer in layers]):
             self._direct = direct.convolve
 
     def arrange(self, images: Tensor) -> Tensor:
         """Reorder bytes from [n, channels, height, width] to [n, height, width / s, channels s]."""
+        if self._paddings[0]:
+            images = functional.pad(images, [self._paddings[0]] * 4)
         blocks = _split_into_blocks(images, self._block_width)
         rows_are_aligned = images.storage_offset() % 4 == 0 and images.shape[3] % 4 == 0
         if self._block_width == 4 and images.is_contiguous() and rows_are_aligned:
@@ -97,15 +98,17 @@ class ConvolutionStack(nn.Module):
         weight = weight / self._divisor  # That takes the place of scaling the many pixels.
         stride = first.stride[0], first.stride[1] // self._block_width
         if self._direct is not None:
-            layers: list[Any] = [(weight, first.bias, stride)]
-            layers += [(layer.weight, layer.bias, layer.stride) for layer in others]
+            parts: list[Any] = [(weight, first.bias, stride)]
+            parts += [(layer.weight, layer.bias, layer.stride) for layer in others]
+            borders = [*self._paddings[1:], 0]
+            layers = [(*part, border) for part, border in zip(parts, borders, strict=True)]
             x = self._direct(arranged, layers, self._leak)
             return self._activate(self.linear(x.permute(0, 3, 1, 2).flatten(1)))
 
         weight = _in_best_layout(weight)
 
         def convolve(x: Tensor) -> Tensor:
-            x = functional.conv2d(x.to(weight.dtype), weight, first.bias, stride, first.padding)
+            x = functional.conv2d(x.to(weight.dtype), weight, first.bias, stride)
             for layer in others:
                 x = layer(self._activate(x))
             return self._activate(x)

@@ -19,12 +19,12 @@ from torch import Tensor
 from paceline.kernels import convolution
 from paceline.kernels.buffers import Floats
 from paceline.kernels.convolution import GROUP
-from paceline.kernels.simd import PANEL
+from paceline.kernels.simd import BLOCK
 
 Bytes = NDArray[np.uint8]
 
-KERNELS = [convolution.mark_differences, convolution.forward, convolution.backward]
-_IMAGES_PER_JOB = 32
+KERNELS = [convolution.mark_inputs, convolution.mark_outputs, convolution.forward, convolution.backward]
+_IMAGES_PER_JOB = convolution.MAX_IMAGES
 """Threads take this many images at a time. The jobs' gradients are summed in a fixed order, so the
 result does not depend on the number of threads."""
 _NO_BYTES = np.zeros((0, 0), np.uint8)
@@ -34,12 +34,21 @@ _ThreadFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 def is_faster() -> bool:
     """Whether these kernels are faster than PyTorch's on this machine."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX2" and _openmp_parallel() is not None
+    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return is_x86 and _openmp_parallel() is not None
 
 
 def supports(out_channels: Sequence[int]) -> bool:
     """Whether the kernels can run layers with these numbers of output channels."""
-    return all(count % PANEL == 0 for count in out_channels)
+    return all(count % BLOCK == 0 for count in out_channels)
+
+
+class Layer(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    stride: tuple[int, int]
+    border: int
+    """The zeros to put around the output, which are the padding of the next layer."""
 
 
 class _Geometry(NamedTuple):
@@ -48,11 +57,11 @@ class _Geometry(NamedTuple):
     patch_starts: NDArray[np.int64]
     patch_offsets: NDArray[np.int64]
     channels: NDArray[np.int64]
-    flag_starts: NDArray[np.uint64]
-    flag_offsets: NDArray[np.uint64]
+    mark_tables: tuple[NDArray[np.uint64], ...]
+    """The last three arguments of `mark_outputs`."""
     weight_rows: NDArray[np.int64]
     output_shape: tuple[int, int, int]
-    """The height, width and channels of one image's output."""
+    """The height, width and channels of one image's output, with its border."""
 
 
 @functools.lru_cache(maxsize=64)
@@ -60,47 +69,51 @@ def _geometry(
     input_shape: tuple[int, ...],
     weight_shape: tuple[int, ...],
     stride: tuple[int, int],
-    values_per_flag: int,
+    border: int,
+    values_per_mark: int,
 ) -> _Geometry:
     """Build a layer's tables. `input_shape` is that of one image, with channels last.
 
-    One flag says for `values_per_flag` adjacent inputs whether they differ from the first image's.
+    One mark says for `values_per_mark` adjacent inputs whether they differ from the first image's.
     """
     height, width, _ = input_shape
     n_channels, _, kernel_height, kernel_width = weight_shape
-    offsets = np.arange(GROUP * math.prod(input_shape), dtype=np.int64).reshape(-1, *input_shape)
+    offsets = np.arange(math.prod(input_shape), dtype=np.int64).reshape(input_shape)
     tops = slice(0, height - kernel_height + 1, stride[0])
     lefts = slice(0, width - kernel_width + 1, stride[1])
-    patch_starts = offsets[:, tops, lefts, 0]
-    patch_offsets = offsets[0, :kernel_height, :kernel_width].flatten()
+    inner_starts = offsets[tops, lefts, 0]
+    patch_starts = np.pad(inner_starts, border)
+    patch_offsets = offsets[:kernel_height, :kernel_width].flatten()
+    mark_tables = (
+        np.flatnonzero(np.pad(np.ones_like(inner_starts), border)),
+        inner_starts.ravel() // values_per_mark,
+        patch_offsets[::values_per_mark] // values_per_mark,
+    )
     return _Geometry(
         patch_starts=patch_starts.flatten(),
         patch_offsets=patch_offsets,
         channels=np.arange(n_channels, dtype=np.int64),
-        flag_starts=(patch_starts[0].ravel() // values_per_flag).astype(np.uint64),
-        flag_offsets=(patch_offsets[::values_per_flag] // values_per_flag).astype(np.uint64),
+        mark_tables=tuple(table.astype(np.uint64) for table in mark_tables),
         weight_rows=np.arange(len(patch_offsets), dtype=np.int64) * n_channels,
-        output_shape=(patch_starts.shape[1], patch_starts.shape[2], n_channels),
+        output_shape=(patch_starts.shape[0], patch_starts.shape[1], n_channels),
     )
 
 
-def convolve(
-    images: Tensor, layers: Sequence[tuple[Tensor, Tensor, tuple[int, int]]], leak: float
-) -> Tensor:
-    """Pass bytes through `layers`, each a weight, a bias and a stride, with a ReLU after each.
+def convolve(images: Tensor, layers: Sequence[Layer], leak: float) -> Tensor:
+    """Pass bytes through `layers`, with a ReLU after each.
 
     The images and the result have the shape [n, height, width, channels].
     """
     geometries = []
     parameters = []
     shape = tuple(images.shape[1:])
-    values_per_flag = _word_size(images)
-    for weight, bias, stride in layers:
-        geometry = _geometry(shape, tuple(weight.shape), stride, values_per_flag)
+    values_per_mark = _word_size(images)
+    for weight, bias, stride, border in layers:
+        geometry = _geometry(shape, tuple(weight.shape), stride, border, values_per_mark)
         geometries.append(geometry)
         parameters += [weight.permute(0, 2, 3, 1).flatten(1), bias]
         shape = geometry.output_shape
-        values_per_flag = shape[2]  # From the second layer on, a flag stands for a whole pixel.
+        values_per_mark = shape[2]  # From the second layer on, a mark stands for a whole pixel.
     function: Any = _Convolve
     result: Tensor = function.apply(images.contiguous(), geometries, leak, *parameters)
     return result.view(len(images), *shape)
@@ -115,7 +128,8 @@ class _Activations:
         self.leak = leak
         self.image_bytes: Bytes = images.flatten(1).numpy()
         self.outputs = [_empty(n_images, math.prod(each.output_shape)) for each in geometries]
-        self.differs = [np.empty((n_images, len(e.flag_starts)), np.uint8) for e in geometries]
+        n_jobs = math.ceil(n_images / _IMAGES_PER_JOB)
+        self.marks = [np.empty((n_jobs, len(each.patch_starts)), np.uint32) for each in geometries]
 
     def shared_arguments(self, layer: int, images: slice) -> tuple[Any, ...]:
         """Return the arguments that the forward and the backward kernel both begin with."""
@@ -126,11 +140,11 @@ class _Activations:
             image_bytes = _NO_BYTES
             x = self.outputs[layer - 1][images]
         y = self.outputs[layer][images]
-        differs = self.differs[layer][images]
-        scratch = np.empty((2, GROUP * differs.shape[1]), np.int64)
+        marks = self.marks[layer][images.start // _IMAGES_PER_JOB]
+        scratch = np.empty((2, GROUP * len(marks)), np.int64)
         geometry = self.geometries[layer]
         tables = geometry.patch_starts, geometry.patch_offsets, geometry.channels
-        return image_bytes, x, y, differs, scratch, *tables, self.leak
+        return image_bytes, x, y, marks, scratch, *tables, self.leak
 
 
 class _Convolve(torch.autograd.Function):
@@ -141,22 +155,21 @@ class _Convolve(torch.autograd.Function):
         ctx: Any, images: Tensor, geometries: list[_Geometry], leak: float, *parameters: Tensor
     ) -> Any:
         weights = parameters[::2]
-        # The kernel takes each weight as [C / PANEL, K, PANEL].
-        panels = [_flat(weight.unflatten(0, (-1, PANEL)).transpose(1, 2)) for weight in weights]
+        # The kernel takes each weight as [C / BLOCK, K, BLOCK].
+        blocks = [_flat(weight.unflatten(0, (-1, BLOCK)).transpose(1, 2)) for weight in weights]
         biases = [_flat(bias) for bias in parameters[1::2]]
         activations = _Activations(images, geometries, leak)
         words = activations.image_bytes.view(f"u{_word_size(images)}")
 
         def job(part: slice) -> None:
-            input_differs = (words[part] != words[part.start]).view(np.uint8)
+            input_marks = np.empty(words.shape[1], np.uint32)
+            convolution.mark_inputs(words[part] != words[part.start], input_marks)
             for layer, geometry in enumerate(geometries):
-                differs = activations.differs[layer][part]
-                convolution.mark_differences(
-                    input_differs, differs, geometry.flag_starts, geometry.flag_offsets
-                )
+                marks = activations.marks[layer][part.start // _IMAGES_PER_JOB]
+                convolution.mark_outputs(input_marks, marks, *geometry.mark_tables)
                 shared = activations.shared_arguments(layer, part)
-                convolution.forward(*shared, panels[layer], biases[layer])
-                input_differs = differs
+                convolution.forward(*shared, blocks[layer], biases[layer])
+                input_marks = marks
 
         _run_in_parallel(job, len(images))
         ctx.save_for_backward(*weights)
@@ -167,10 +180,10 @@ class _Convolve(torch.autograd.Function):
     def backward(ctx: Any, *output_gradients: Tensor) -> Any:
         activations: _Activations = ctx.activations
         weights = ctx.saved_tensors
-        # The kernel takes each weight as [K / PANEL, C, PANEL], to find the gradient of the layer's
+        # The kernel takes each weight as [K / BLOCK, C, BLOCK], to find the gradient of the layer's
         # input. The first layer's input needs none.
         transposed = [_NO_FLOATS]
-        transposed += [_flat(w.unflatten(1, (-1, PANEL)).transpose(0, 1)) for w in weights[1:]]
+        transposed += [_flat(w.unflatten(1, (-1, BLOCK)).transpose(0, 1)) for w in weights[1:]]
         d_output = output_gradients[0].clone(memory_format=torch.contiguous_format).numpy()
         n_jobs = math.ceil(len(d_output) / _IMAGES_PER_JOB)
         d_weights = [torch.empty(n_jobs, w.shape[1], w.shape[0]) for w in weights]  # [jobs, K, C]

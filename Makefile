@@ -6,6 +6,7 @@ TABLES ?= training
 # PyPI's build of this PyTorch takes several GB, so CI names another and leaves its tests out.
 OLDEST_TORCH ?= 2.6.0
 WITH_TORCH ?= tests/networks/torch tests/algorithms/ppo/torch tests/algorithms/ppo/test_against_autograd.py
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 NEWEST_PYTHON ?= python3.15
 TWO_AT_A_TIME := -n 2 --dist loadfile --no-loadscope-reorder
 
@@ -17,7 +18,7 @@ CORE := -m "not extras" $(addprefix tests/, \
 	$(addprefix algorithms/ppo/test_,batches.py gae.py learning.py trainer.py) \
 	envs/spaces envs/stepping/test_wrappers.py \
 	$(addprefix envs/test_,goal1d.py make.py results.py rollout.py timer.py) \
-	$(addprefix kernels/test_,functions.py jit.py pairing.py scan.py) kernels/off_policy \
+	$(addprefix kernels/test_,functions.py jit.py pairing.py random.py scan.py) kernels/off_policy \
 	$(addprefix networks/test_,normalizer.py policy.py spec.py) \
 	runs/frames $(addprefix runs/test_,curves.py formats.py status.py) viewer/test_server.py)
 # These need only SB3, PyTorch and old Gym besides. The oldest SB3 has no n-step returns, so it
@@ -30,11 +31,11 @@ WITH_SB3 := $(addprefix tests/, \
 WITH_PETTINGZOO := $(addprefix tests/,envs/agents collection/teams training/teams)
 # These start no other Python, which qemu could not run without help from the kernel.
 ON_ARM := -k "not torch" $(addprefix tests/, \
-	kernels/test_functions.py kernels/test_scan.py kernels/off_policy algorithms/off_policy \
+	$(addprefix kernels/test_,functions.py random.py scan.py) kernels/off_policy algorithms/off_policy \
 	$(addprefix algorithms/ppo/test_,against_autograd.py learning.py) \
 	algorithms/test_conformance.py::test_it_learns_a_toy_task_and_writes_no_file)
 
-.PHONY: demo quick test test-installs test-oldest test-newest test-arm lint format bench docs
+.PHONY: demo quick test test-gpu test-installs test-oldest test-newest test-arm lint format bench docs
 
 demo: .venv/.core
 	$(BIN)/python examples/solve_cartpole.py
@@ -44,6 +45,12 @@ quick: .venv/.test
 
 test: .venv/.test
 	$(BIN)/pytest $(TWO_AT_A_TIME) $(ARGS)
+
+# This installs nothing, so that it runs with the PyTorch that a GPU machine already has.
+test-gpu: export PYTHONPATH := $(CURDIR)/src
+test-gpu:
+	$(GPU_PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'PyTorch finds no GPU.')"
+	$(GPU_PYTHON) -m pytest -m gpu tests/gpu $(ARGS)
 
 test-installs: .venv/.test
 	$(BIN)/pytest $(TWO_AT_A_TIME) tests/installs/test_core_install.py $(ARGS)

@@ -4,13 +4,16 @@ import argparse
 import sys
 
 from benchmarks import (
-    breakout,
+    atari,
     chart,
     damaged_files,
     dropin,
     environments,
+    fast_recipe,
     footprint,
+    gpu,
     learning,
+    many_envs,
     multi_agent,
     off_policy,
     off_policy_footprint,
@@ -33,6 +36,8 @@ from paceline.runs.provenance import provenance
 TABLES = {
     "training": training.run,
     "solving": solving.run,
+    "many-envs": many_envs.run,
+    "fast": fast_recipe.run,
     "off-policy": off_policy.run,
     "targets": targets.run,
     "multi-agent": multi_agent.run,
@@ -52,7 +57,8 @@ TABLES = {
     "fuzzing": damaged_files.run,
     "learning": learning.run,
     "suites": suites.run,
-    "breakout": breakout.run,
+    "atari": atari.run,
+    "gpu": gpu.run,
     "chart": chart.run,
     "return-chart": return_chart.run,
 }

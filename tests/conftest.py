@@ -47,6 +47,9 @@ def pytest_collection_modifyitems(items):
     """Run the longest files first, and last those with a test that has to run alone."""
     for item in filter(_depends_on_the_scheduler, items):
         item.add_marker(pytest.mark.flaky(reruns=2))
+    for item in items:
+        if item.get_closest_marker("gpu") and not sys.modules["torch"].cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
     files = {item.path for item in items if item.get_closest_marker("alone")}
     items.sort(key=lambda item: (item.path in files, item.path.name not in LONGEST_FILES))
 
@@ -136,10 +139,10 @@ def threads(workers, monkeypatch):
     """Run the workers in threads."""
     import gymnasium as gym
 
-    from paceline.collection.workers import process
+    from paceline.collection.workers import commands
 
     workers.in_threads = {"worker 0", "worker 1", "worker 2"}
-    monkeypatch.setattr(process, "ignore_signal", lambda _: None)  # Only a main thread may do it.
+    monkeypatch.setattr(commands, "ignore_signal", lambda _: None)  # Only a main thread may.
     registry = dict(gym.registry)  # A worker replaces each entry with the copy that it was sent.
     yield
     gym.registry.update(registry)

@@ -184,6 +184,14 @@ class Sampled(gym.Env):
         return self.observation_space.sample(), 0.0, len(self.actions) % 7 == 0, False, {}
 
 
+def mixed_env():
+    """Its observations hold an image, and its actions are both discrete and continuous."""
+    observations = spaces.Dict(
+        eye=spaces.Box(0, 255, (20, 20, 3), np.uint8), gear=spaces.Discrete(3)
+    )
+    return Sampled(observations, spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1)]))
+
+
 class Masked(gym.Env):
     """Option i pays i, but a random two of the four are illegal. The mask is not observed."""
 

@@ -11,7 +11,6 @@ import time
 from types import SimpleNamespace
 
 from paceline.base.processes.child import Child
-from paceline.collection.workers import process
 from paceline.collection.workers.placement import LocalPlacement
 
 start_process = LocalPlacement().start  # The `workers` fixture replaces this method.
@@ -20,11 +19,11 @@ start_process = LocalPlacement().start  # The `workers` fixture replaces this me
 class WorkerThread:
     """A `Link` to a worker that runs in a thread of this process."""
 
-    def __init__(self, name, heartbeat_s):
+    def __init__(self, serve, name, heartbeat_s):
         self.connection, worker_connection = multiprocessing.Pipe()
         watcher = SimpleNamespace(killed_at_once_on_stop=contextlib.nullcontext)
         self.thread = threading.Thread(
-            target=process.serve, args=(worker_connection, watcher, name, heartbeat_s), daemon=True
+            target=serve, args=(worker_connection, watcher, name, heartbeat_s), daemon=True
         )
         self.thread.start()
 
@@ -49,11 +48,11 @@ class Workers:
         self.in_threads = set()
         """The names of the workers that get a thread. The others get a process."""
 
-    def start(self, name, heartbeat_s):
+    def start(self, serve, name, heartbeat_s):
         if name in self.in_threads:
-            link = WorkerThread(name, heartbeat_s)
+            link = WorkerThread(serve, name, heartbeat_s)
         else:
-            link = start_process(name, heartbeat_s)
+            link = start_process(serve, name, heartbeat_s)
         self.started.append(link)
         return link
 

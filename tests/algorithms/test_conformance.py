@@ -325,7 +325,7 @@ def test_a_hung_worker_is_noticed(fail, workers, monkeypatch):
         wait_until(Path("go").exists)
         return result
 
-    monkeypatch.setattr("paceline.collection.workers.group._BUSY_CLOSE_TIMEOUT_S", 0)
+    monkeypatch.setattr("paceline.collection.workers.handle._BUSY_CLOSE_TIMEOUT_S", 0)
     fail(hang, RuntimeError, "worker 1 .* hung.*step_timeout=2 s", step_timeout=2)
     Path("go").touch()
     wait_until(lambda: workers.count_running() == 0)

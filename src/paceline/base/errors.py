@@ -30,6 +30,10 @@ class NodeLostError(WorkerError):
     """A worker was lost because its Ray node went down, so the environment is not at fault."""
 
 
+class PeerLostError(WorkerError):
+    """A learner lost its connection to another, whose own fault is the likely cause."""
+
+
 class PlayerError(PacelineError, RuntimeError):
     """A Unity player did not connect, died, hung, or sent what cannot be read."""
 

@@ -4,6 +4,7 @@ from paceline.collection.fused_actor import FusedActor
 from paceline.collection.protocols import Actor
 from paceline.kernels import acting
 from paceline.kernels.jit import Kernel
+from paceline.kernels.random import fill_action_noise
 from paceline.networks import backends
 from paceline.networks.compute import Compute
 from paceline.networks.policy import Policy
@@ -15,6 +16,7 @@ def make_actor(policy: Policy, compute: Compute, envs: range) -> Actor:
         from paceline.collection.exploring_actor import ExploringActor
 
         return ExploringActor(policy, envs)
+    fill_action_noise.load()
     if backends.FUSED.supports(policy.spec):
         return FusedActor()
     from paceline.collection.torch_actor import TorchActor
@@ -22,6 +24,7 @@ def make_actor(policy: Policy, compute: Compute, envs: range) -> Actor:
     return TorchActor(policy, compute)
 
 
-def acting_kernel(policy: Policy) -> Kernel:
-    """The kernel that an on-policy actor calls, so that a trainer can load it with its own."""
-    return acting.act if backends.FUSED.supports(policy.spec) else acting.sample
+def acting_kernels(policy: Policy) -> list[Kernel]:
+    """The kernels that on-policy acting calls, so that a trainer can load them with its own."""
+    is_mlp = backends.FUSED.supports(policy.spec)
+    return [acting.act if is_mlp else acting.sample, fill_action_noise]

@@ -28,18 +28,20 @@ def check_transitions(transitions: Transitions, plan: SpacePlan, batch: EnvBatch
         raise NonFiniteError(f"{batch.location(first.env, steps_ago)}: {first.problem}.")
     last_masks = transitions.masks[-1]
     if not last_masks.all():
-        for env, mask in enumerate(last_masks):
-            problem = plan.actions.explain_no_legal_action(mask)
-            if problem:
-                raise InputError(f"{batch.location(env, 0)}: {problem}.")
+        has_option = [last_masks[:, columns].any(axis=1) for columns in plan.actions.head_columns]
+        can_act = np.all(has_option, axis=0)
+        if not can_act.all():
+            env = int(can_act.argmin())
+            problem = plan.actions.explain_no_legal_action(last_masks[env])
+            raise InputError(f"{batch.location(env, 0)}: {problem}.")
 
 
 def _reward_faults(transitions: Transitions) -> list[_Fault]:
     """The first reward that is not finite, if there is one."""
-    places = np.argwhere(~np.isfinite(transitions.rewards))
-    if not len(places):
+    is_finite = np.isfinite(transitions.rewards)
+    if is_finite.all():
         return []
-    row, env = places[0].tolist()
+    row, env = np.argwhere(~is_finite)[0].tolist()
     return [_Fault(row + 1, env, f"the reward is {transitions.rewards[row, env]}")]
 
 
@@ -48,9 +50,10 @@ def _observation_faults(transitions: Transitions, plan: SpacePlan) -> list[_Faul
     rows = len(transitions.rewards)
     finals = transitions.final_observations
     unseen = [(final.row + 1, final.env, final.observation.vectors) for final in finals]
-    unseen += [(rows, env, vector) for env, vector in enumerate(transitions.observations[-1])]
-    if np.isfinite([vector for _, _, vector in unseen]).all():
+    last_row = transitions.observations[-1]
+    if np.isfinite(last_row).all() and np.isfinite([vector for _, _, vector in unseen]).all():
         return []
+    unseen += [(rows, env, vector) for env, vector in enumerate(last_row)]
     faults = []
     for steps, env, vector in unseen:
         problem = plan.observations.explain_non_finite(vector)

@@ -7,7 +7,7 @@ import numpy as np
 from paceline.base.errors import NonFiniteError
 from paceline.collection.checks import check_transitions
 from paceline.collection.protocols import Actor, OffPolicyActor, OnPause, Rollout, RolloutRequest
-from paceline.collection.seeding import Purpose, action_noise, env_seeds, make_rng
+from paceline.collection.seeding import Purpose, env_seeds, make_key, rollout_noise
 from paceline.envs.stepping.infos import InfoSums
 from paceline.envs.stepping.transitions import (
     NO_PAUSES,
@@ -18,7 +18,6 @@ from paceline.envs.stepping.transitions import (
 )
 from paceline.networks.compute import Compute
 from paceline.networks.policy import Policy
-from paceline.networks.spec import Floats
 from paceline.timing.account import Phase
 from paceline.timing.recording.recorder import Recorder
 
@@ -61,7 +60,8 @@ class LocalCollector:
             transitions.sums = [InfoSums(request.log_info) for _ in self._envs]
         log_probs = np.zeros(transitions.rewards.shape, np.float32)
         if request.exploration is None:
-            actions = self._action_noise(request)
+            key = make_key(request.seed, Purpose.ACTIONS, request.iteration)
+            actions = rollout_noise(key, plan.actions, self._envs, range(request.rows))
         else:
             actions = np.zeros((*log_probs.shape, plan.actions.size), np.float32)
             transitions.keeps_final_masks = plan.actions.n_logits > 0
@@ -92,15 +92,6 @@ class LocalCollector:
             weights[:] = on_pause(rollout, row)
 
         return Pauses(self._request.pauses, pause, self._pause_phase)
-
-    def _action_noise(self, request: RolloutRequest) -> Floats:
-        """The noise that the actor turns into actions. Each environment has its own generator."""
-        actions = request.policy.plan.actions
-        noise = np.empty((request.rows, len(self._envs), actions.size), np.float32)
-        for column, env in enumerate(self._envs):
-            rng = make_rng(request.seed, Purpose.ACTIONS, request.iteration, env)
-            noise[:, column] = action_noise(rng, actions, request.rows)
-        return noise
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         return self._batch.call(name, args, kwargs)

@@ -12,7 +12,7 @@ from paceline.collection.teams.protocols import TeamCollector
 from paceline.envs.agents.batch import AgentBatch
 from paceline.envs.batch import open_batch
 from paceline.envs.make import EnvSource
-from paceline.settings.common import Settings
+from paceline.settings.common import AUTO, Settings
 
 if TYPE_CHECKING:
     from paceline.collection.workers.placement import Placement
@@ -25,7 +25,7 @@ def check_workers(settings: Settings) -> None:
         raise InputError(
             "step_timeout needs workers: a hung step in this process cannot be stopped."
         )
-    if settings.workers > settings.n_envs:
+    if settings.n_workers > settings.n_envs:
         raise InputError(
             f"workers={settings.workers} needs an environment for each, but "
             f"n_envs={settings.n_envs}. Set n_envs to {settings.workers} or more."
@@ -35,6 +35,10 @@ def check_workers(settings: Settings) -> None:
 def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> AnyCollector:
     """`ray` is the address of the cluster to run the workers on, if there is one."""
     n_workers = settings.n_workers
+    if settings.workers == AUTO:
+        from paceline.collection.workers.choosing import choose_workers
+
+        n_workers = choose_workers(source, settings, ray)
     if n_workers and source.is_instance:
         raise InputError(
             "Workers make their own environments, but env is already made. "
@@ -50,7 +54,7 @@ def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> An
             )
         source = dataclasses.replace(source, vector_size=settings.n_envs)
     if not n_workers:
-        if ray is not None:
+        if ray is not None and settings.learner_count == 1:
             raise InputError("ray places the workers, but there are none. Set workers too.")
         batch = open_batch(source, range(settings.n_envs))
         return LocalTeamCollector(batch) if isinstance(batch, AgentBatch) else LocalCollector(batch)
@@ -71,4 +75,4 @@ def _open_placement(ray: str | None, source: EnvSource, n_workers: int) -> "Plac
     from paceline.collection.ray.actors import RayPlacement
 
     source.check()  # This imports the user's modules, and only imported modules are sent to Ray.
-    return RayPlacement(ray, n_workers)
+    return RayPlacement(ray, "workers", n_workers)

@@ -32,15 +32,24 @@ def make_rng(
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
+def rollout_noise(key: int, plan: ActionPlan, envs: range, rows: range) -> NDArray[np.float32]:
+    """The [rows, envs, size] noise that an actor turns into actions. This imports Numba."""
+    from paceline.kernels.random import fill_action_noise
+
+    noise = np.empty((len(rows), len(envs), plan.size), np.float32)
+    fill_action_noise(noise, len(plan.heads), key, envs.start, rows.start)
+    return noise
+
+
 def action_noise(rng: np.random.Generator, plan: ActionPlan, rows: int) -> NDArray[np.float32]:
     """The noise of `rows` actions: uniform for each choice, and normal for each dimension."""
     uniform = rng.random((rows, len(plan.heads)), np.float32)
     return np.hstack([uniform, rng.standard_normal((rows, plan.n_gaussian), np.float32)])
 
 
-def make_key(seed: int, purpose: Purpose, iteration: int = 0) -> int:
+def make_key(seed: int, purpose: Purpose, iteration: int = 0, stream: int = 0) -> int:
     """The key for a stream of the kernels' random numbers."""
-    return int(make_rng(seed, purpose, iteration).integers(2**63))
+    return int(make_rng(seed, purpose, iteration, 0, stream).integers(2**63))
 
 
 def env_seeds(seed: int, purpose: Purpose, iteration: int, envs: range) -> list[int]:

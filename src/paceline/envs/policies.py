@@ -15,7 +15,7 @@ from paceline.envs.spaces.writers import Shape
 ActFunction = Callable[[Any, list[Any] | None, Any], Any]
 """A function `act(observation, masks, episode_start)` that returns an action.
 
-`masks` is a list with a mask or None for each environment, or None if none of them has a mask.
+`masks` has a mask or None for each environment, or is None if none of them has a mask.
 """
 
 

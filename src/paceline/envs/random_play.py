@@ -1,6 +1,8 @@
 """Step an environment under random legal actions, with as little else as possible in the loop."""
 
+import contextlib
 import copy
+import dataclasses
 import itertools
 import math
 from collections.abc import Mapping
@@ -26,6 +28,7 @@ from paceline.envs.stepping.vector_stepper import VectorStepper
 _SEQUENCES = (tuple, list)
 _PREPARED_ACTIONS = 2003
 """Drawing an action can cost more than a step, so without masks these are drawn once and reused."""
+_ACTIONS_FOR_A_TRIAL = 101
 
 
 class RandomPlayer(Protocol):
@@ -35,7 +38,7 @@ class RandomPlayer(Protocol):
     def close(self) -> None: ...
 
 
-def random_player(source: EnvSource) -> RandomPlayer:
+def random_player(source: EnvSource, n_actions: int = _PREPARED_ACTIONS) -> RandomPlayer:
     made, time_limit = source.make_unadapted(0, skip_order_check=True)
     if is_pettingzoo(made):
         if time_limit is not None:
@@ -46,12 +49,22 @@ def random_player(source: EnvSource) -> RandomPlayer:
         return _PettingZooPlayer(made)
     env = source.adapted(made, time_limit)
     try:
-        return (
-            _VectorPlayer(env, source.label) if isinstance(env, VectorEnv) else _SinglePlayer(env)
-        )
+        if isinstance(env, VectorEnv):
+            return _VectorPlayer(env, source.label)
+        return _SinglePlayer(env, n_actions)
     except BaseException:
         env.close()
         raise
+
+
+def seconds_per_step(source: EnvSource, seconds: float) -> float | None:
+    """Make a copy of the environment, and time it for `seconds`. A vector gives None."""
+    unlimited = dataclasses.replace(source, max_episode_steps=None)
+    with contextlib.closing(random_player(unlimited, _ACTIONS_FOR_A_TRIAL)) as player:
+        if isinstance(player, _VectorPlayer):
+            return None
+        steps, env_s = player.play(seconds)
+    return env_s / max(1, steps)
 
 
 def _spaces(action_space: Any) -> Spaces:
@@ -60,11 +73,11 @@ def _spaces(action_space: Any) -> Spaces:
 
 
 class _SinglePlayer:
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, n_actions: int) -> None:
         self._env = env
         action_node = _spaces(env.action_space).action
         self._act = as_act_function(None, action_node, (), 0, deterministic=False)
-        actions = [copy.deepcopy(self._act(None, None, False)) for _ in range(_PREPARED_ACTIONS)]
+        actions = [copy.deepcopy(self._act(None, None, False)) for _ in range(n_actions)]
         self._n_logits = ActionPlan(action_node).n_logits
         self._unmasked_actions = map(_copied, itertools.cycle(actions))
 

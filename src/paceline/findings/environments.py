@@ -124,8 +124,19 @@ def _with_workers(view: AccountView, n: int) -> tuple[str | None, str | None]:
     return code, view.race_command(flags=flags) if takes_flags else None
 
 
+def _faster_recipe(recipe: str | None) -> tuple[str, str] | None:
+    if recipe in ("fast", "atari-fast"):
+        return None
+    if recipe == "atari":
+        return "The recipe atari-fast is tuned for score per second.", 'recipe="atari-fast"'
+    sentence = "The recipe fast takes a worker for each core, and is tuned for return per second."
+    return sentence, 'recipe="fast"'
+
+
 def _learn_more_from_each_step(training: Training) -> tuple[str, str] | None:
-    """Advise a run with a replay buffer to update more. Return the sentences and the arguments."""
+    """Advise a recipe, or more updates. Return the sentences and the arguments."""
+    if training.algo == "ppo":
+        return _faster_recipe(training.recipe)
     rate = training.updates_per_step
     if rate is None or training.recipe == "sb3":
         return None

@@ -1,10 +1,10 @@
 """Adam's state in the form that every back end reads and writes."""
 
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from paceline.networks.spec import Shapes, Weights
+from paceline.networks.spec import Floats, Shapes, Weights
 
-_T = TypeVar("_T")
 # A checkpoint stores a weight's two moments under its name, with these prefixes.
 _FIRST, _SECOND = "adam.m.", "adam.v."
 
@@ -17,7 +17,7 @@ class AdamState(NamedTuple):
     steps: int
 
     def to_arrays(self) -> Weights:
-        return _prefixed(_FIRST, self.first_moments) | _prefixed(_SECOND, self.second_moments)
+        return _StoredMoments(self)
 
     @classmethod
     def from_arrays(cls, arrays: Weights, steps: int) -> "AdamState":
@@ -29,8 +29,24 @@ class AdamState(NamedTuple):
         return _prefixed(_FIRST, weight_shapes) | _prefixed(_SECOND, weight_shapes)
 
 
-def _prefixed(prefix: str, items: dict[str, _T]) -> dict[str, _T]:
-    return {prefix + name: item for name, item in items.items()}
+class _StoredMoments(Mapping[str, Floats]):
+    """The moments under their stored names. It is a view, since they may still be on a GPU."""
+
+    def __init__(self, state: AdamState) -> None:
+        self._moments = {_FIRST: state.first_moments, _SECOND: state.second_moments}
+
+    def __getitem__(self, key: str) -> Floats:
+        return self._moments[key[: len(_FIRST)]][key[len(_FIRST) :]]
+
+    def __iter__(self) -> Iterator[str]:
+        return (prefix + name for prefix, moments in self._moments.items() for name in moments)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._moments.values()))
+
+
+def _prefixed(prefix: str, shapes: Shapes) -> Shapes:
+    return {prefix + name: shape for name, shape in shapes.items()}
 
 
 def _under(prefix: str, arrays: Weights) -> Weights:

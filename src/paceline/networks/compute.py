@@ -64,6 +64,8 @@ def _torch_reason(spec: NetworkSpec, settings: Settings) -> str | None:
     part = backends.FUSED.unsupported_part(spec)
     if part is not None:
         return part
+    if settings.learner_count > 1:
+        return f"n_learners={settings.learner_count}"
     if settings.dtype != "float32":
         return f"dtype={settings.dtype}"
     if settings.device not in ("auto", "cpu"):

@@ -1,6 +1,7 @@
 """The feature extractor, described without PyTorch: encoders, an LSTM, and what is shared."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from paceline.base.errors import InputError
 from paceline.base.warnings import warn
@@ -12,6 +13,7 @@ Convolutions = tuple[Convolution, ...]
 _NAMED_ENCODERS: dict[str, Convolutions] = {
     "nature": (Convolution(32, 8, 4), Convolution(64, 4, 2), Convolution(64, 3, 1)),
     "simple": (Convolution(16, 8, 4), Convolution(32, 4, 2)),
+    "small": (Convolution(16, 8, 4), Convolution(32, 4, 2)),
 }
 IMPALA_CHANNELS = (16, 32, 32)
 """The channels of each stage of IMPALA's ResNet (Espeholt et al., 2018)."""
@@ -19,6 +21,8 @@ IMPALA_BLOCKS = 2
 """The number of residual blocks in each stage."""
 LEAK = 0.01
 """The negative slope of the leaky ReLU in the encoder `simple`."""
+LAYER_NORM_EPSILON = 1e-5
+_FIRST_LAYER_GAIN = 4
 # These shrink an image as IMPALA's ResNet does, which is enough to estimate its size.
 _SHRINKING_LIKE_IMPALA = (Convolution(32, 3, 2, 1),) * 3
 _WHAT_AN_IMAGE_IS = (
@@ -139,6 +143,17 @@ def warn_of_unused_encoder(plan: ObservationPlan, encoder: Encoder) -> None:
                 f"encoder={encoder} is not used, and {part.name} ({leaf.dtype}, {leaf.shape}) is "
                 f"flattened. An image is {_WHAT_AN_IMAGE_IS}."
             )
+
+
+def centered_filters(weight: Any, layer: int) -> Any:
+    """The filters of a convolution in the encoder `small`, from its stored array or tensor.
+
+    Each filter sums to 0, so a plain background of any brightness gives no response. Otherwise a
+    large learning rate shifts all its weights together, which drowns the few pixels that move. The
+    first layer's gain makes up for how few those are.
+    """
+    centered = weight - weight.mean(axis=(1, 2, 3), keepdims=True)
+    return _FIRST_LAYER_GAIN * centered if layer == 0 else centered
 
 
 def smallest_side(convolutions: Convolutions) -> int:

@@ -20,7 +20,7 @@ from paceline.envs.spaces.observations import ObservationPlan
 from paceline.networks.extractor import FeatureExtractor
 
 Floats = NDArray[np.float32]
-Weights = dict[str, Floats]
+Weights = Mapping[str, Floats]
 Shapes = dict[str, tuple[int, ...]]
 
 TWIN_CRITICS = ("critic_1", "critic_2")
@@ -140,7 +140,7 @@ class Mlp:
         return len(self.hidden) + 1
 
     def initial_head_weights(self) -> Weights:
-        weights: Weights = {}
+        weights: dict[str, Floats] = {}
         for head in self.heads:
             weights |= head.initial_weights()
         return weights
@@ -213,7 +213,7 @@ class NetworkSpec:
         return self.extractor.estimate_parameters(plan, first_layer_units)
 
     def initial_weights(self, rng: np.random.Generator) -> Weights:
-        weights: Weights = {}
+        weights: dict[str, Floats] = {}
         for name, mlp in self.mlps.items():
             for layer, (n_in, n_out) in enumerate(pairwise(mlp.widths)):
                 gain = mlp.output_gain if layer == mlp.n_layers - 1 else None

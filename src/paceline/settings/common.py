@@ -6,11 +6,12 @@ from typing import Any, Final, Self
 from paceline.settings import structures
 from paceline.settings.fields import Group, fields_of, setting
 from paceline.settings.unity import parameters
-from paceline.settings.values import boolean, choice, count, optional, real
+from paceline.settings.values import boolean, choice, count, optional, or_word, real
 from paceline.settings.wrappers import Wrapper, wrapper_list
 
 _positive = real(0, above=True)
 _limit = real(0, above=True, infinite=True)
+AUTO: Final = "auto"
 DEFAULT_LIMIT = 10.0
 """SB3 clips normalised observations and rewards to this distance from 0."""
 
@@ -95,8 +96,9 @@ class Settings:
     threads: int | None = setting("auto", optional(count(), "auto"), Group.COMPUTE,
         "The number of compute threads. auto takes more than 1 only where updates are large enough "
         "to gain. The fused learner uses up to 2.")
-    workers: int = setting(0, count(0, 1024), Group.COMPUTE,
-        "The number of processes to spread the environments over. 0 keeps them in this process.")
+    workers: int | str = setting(0, or_word(count(0, 1024), AUTO), Group.COMPUTE,
+        "The number of processes to spread the environments over. 0 keeps them in this process, "
+        "and auto takes one for each core if a step is slow enough to gain.")
     overlap: bool = setting(False, boolean, Group.COMPUTE,
         "Let workers go on stepping during an update, with the policy from before it.")
     step_timeout: float | None = setting(None, optional(_positive), Group.COMPUTE,
@@ -105,8 +107,20 @@ class Settings:
 
     @property
     def n_workers(self) -> int:
-        """The number of worker processes. `overlap` implies at least one."""
+        """The number of worker processes, or with `auto` the least. `overlap` implies one."""
+        if isinstance(self.workers, str):
+            return int(self.overlap or self.step_timeout is not None)
         return max(self.workers, int(self.overlap))
+
+    @property
+    def learner_count(self) -> int:
+        """The number of processes that share each update."""
+        return 1
+
+    @property
+    def steps_between_updates(self) -> int:
+        """The number of steps, over all environments, that workers take without waiting."""
+        return self.n_envs
 
     @property
     def grids_are_images(self) -> bool:

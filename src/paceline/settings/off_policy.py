@@ -118,6 +118,10 @@ class OffPolicySettings(Settings):
         return curve_of(self, "learning_rate", "lr_schedule", real(0))
 
     @property
+    def steps_between_updates(self) -> int:
+        return self.train_freq * self.n_envs
+
+    @property
     def is_update_count_a_ratio(self) -> bool:
         """Whether `gradient_steps` counts updates for each step, and not for each pause."""
         return isinstance(self.gradient_steps, str) or self.gradient_steps == -1

@@ -9,6 +9,8 @@ from paceline.settings.common import Settings
 from paceline.settings.structures import LINEAR_TO, Schedule
 from paceline.settings.values import Parser, parse
 
+ADAPTIVE = "adaptive"
+"""The shape of a value that training itself changes. Its curve gives the starting value."""
 Curve = Callable[[float], Any]
 """Gives a setting's value for the remaining share of the run, which falls from 1 to 0."""
 
@@ -22,14 +24,16 @@ def curve_of(settings: Settings, name: str, shape_name: str | None, rule: Parser
     value = getattr(settings, name)
     is_number = value is None or isinstance(value, float)
     shape = "constant" if shape_name is None else getattr(settings, shape_name)
-    is_built_in = shape in ("constant", "linear") or str(shape).startswith(LINEAR_TO)
+    is_built_in = shape in ("constant", "linear", ADAPTIVE) or str(shape).startswith(LINEAR_TO)
     if shape_name is not None and not is_built_in:
         if not is_number:
             raise InputError(f"{name} and {shape_name} are both functions. Give only one.")
         return _users_curve(shape_name, shape, rule)
     if not is_number:
+        if shape == ADAPTIVE:
+            raise InputError(f"{shape_name}={ADAPTIVE} needs {name} to be a number to start from.")
         return _users_curve(name, value, rule)
-    if shape == "constant":
+    if shape in ("constant", ADAPTIVE):
         return lambda _: value
     end = 0.0 if shape == "linear" else float(shape.removeprefix(LINEAR_TO))
     return lambda remaining: end + (value - end) * remaining

@@ -109,7 +109,7 @@ class Convolution(NamedTuple):
 
 Encoder = str | tuple[Convolution, ...] | Callable[..., Any]
 """A built-in encoder's name, a stack of convolutions, or the user's module or a reference to it."""
-_ENCODERS = ("auto", "nature", "simple", "impala")
+_ENCODERS = ("auto", "nature", "simple", "small", "impala")
 _encoder_name = choice(*_ENCODERS, nature_cnn="nature", resnet="impala")
 
 

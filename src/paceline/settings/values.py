@@ -140,3 +140,18 @@ def optional(inner: Parser[_T], word: str = "none") -> Parser[_T | None]:
             raise Expected(f"{expected.rule}, or {word}", expected.hint) from None
 
     return parser
+
+
+def or_word(inner: Parser[_T], word: str) -> Parser[_T | str]:
+    """Extend the parser `inner` to accept `word`, in any case."""
+
+    def parser(value: Any) -> _T | str:
+        if isinstance(value, str) and value.strip().lower() == word:
+            return word
+        try:
+            return inner(value)
+        except Expected as expected:
+            hint = expected.hint or did_you_mean(value, [word])
+            raise Expected(f"{expected.rule}, or {word}", hint) from None
+
+    return parser

@@ -1,6 +1,7 @@
 """What `training` needs from an algorithm. It is handed one, and never imports one."""
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from paceline.collection.protocols import Collector
@@ -63,6 +64,10 @@ class TrainerContext(NamedTuple):
     recorder: Recorder
     notify: Callable[[str], None]
     """Shows the user a sentence."""
+    cleanup: ExitStack
+    """It is closed when the trainer is discarded."""
+    ray: str | None = None
+    """The address of the cluster that the run uses."""
     replay: ReplayBuffer | None = None
     """The replay buffer of an off-policy algorithm, which ends at the state's step count."""
 

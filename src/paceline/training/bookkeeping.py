@@ -1,7 +1,7 @@
 """What every trainer does around its updates: count episodes, check weights, and report metrics."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -69,11 +69,15 @@ def divergence_error(steps: int, cause: NonFiniteError) -> NonFiniteError:
     )
 
 
-def require_usable(weights: Weights) -> None:
+def largest_values(weights: Weights) -> dict[str, float]:
+    """The largest absolute value in each array that has any."""
+    return {name: float(np.abs(weight).max()) for name, weight in weights.items() if weight.size}
+
+
+def require_usable(largest_weights: Mapping[str, float]) -> None:
     """The last step of an update can ruin the weights, with no later loss to show it."""
-    for name, weight in weights.items():
+    for name, largest in largest_weights.items():
         limit = _MAX_LOG_STD if name == "log_std" else _MAX_WEIGHT
-        largest = np.abs(weight).max() if weight.size else 0
         if not largest < limit:  # This is also true of NaN.
             raise NonFiniteError(f"{name} reached a size of {largest:.3g}")
 

@@ -9,7 +9,7 @@ from paceline.envs.make import EnvSource
 from paceline.envs.spaces.plan import SpacePlan
 from paceline.envs.stepping.transitions import EnvInfo, Roster
 from paceline.networks.compute import Compute
-from paceline.settings.common import ATARI_SETTINGS, Settings
+from paceline.settings.common import ATARI_SETTINGS, AUTO, Settings
 from paceline.settings.multi_agent import ANY_OTHER, MultiAgentSettings, no_section_error
 from paceline.settings.recipes import LARGE_OBSERVATION, EnvKind
 from paceline.settings.request import Request
@@ -72,7 +72,8 @@ def resolve(
     else:
         kind, settings, compute = _resolve_for_many(algorithm, request, info.n_envs, info.roster)
     seed = drawn_seed if settings.seed is None else settings.seed
-    settings = replace(settings, seed=seed, workers=settings.n_workers)
+    workers = AUTO if settings.workers == AUTO else settings.n_workers
+    settings = replace(settings, seed=seed, workers=workers)
     source = EnvSource.of(request.env, settings)
     recipe = request.recipe_name(kind)
     return ResolvedRequest(recipe, settings, seed, source, info.registered_id, compute)
@@ -101,7 +102,11 @@ def _resolve_for_one_agent(
             f"it out{advice}."
         )
     spec = algorithm.network_spec(plan, settings)
-    return kind, settings, algorithm.select_compute(plan, spec, settings)
+    return (
+        kind,
+        settings,
+        algorithm.select_compute(plan, spec, replace(settings, workers=info.n_workers)),
+    )
 
 
 def _require_one_behavior(algorithm: Algorithm[Any], request: Request, roster: Roster) -> None:
@@ -133,6 +138,11 @@ def _resolve_for_many(
         raise InputError(
             f"{EnvSource(request.env).label} has many agents, which {algorithm.schema.class_name} "
             f"cannot train. {advice}"
+        )
+    if given.learner_count > 1:
+        raise InputError(
+            f"n_learners is for a single agent, and {EnvSource(request.env).label} has many. Leave "
+            "it out."
         )
     groups = sort_into_groups(Grouping(given.policies, given.fixed), roster)
     learning = {key: agents for key, agents in groups.items() if key.label not in given.fixed}

@@ -338,7 +338,7 @@ def _note_training(session: Session) -> None:
 
 def _introduction(session: Session) -> str:
     resolved = session.resolved
-    n_envs, workers = session.settings.n_envs, session.settings.workers
+    n_envs, workers = session.settings.n_envs, session.collector().info.n_workers
     envs = "1 environment" if n_envs == 1 else f"{n_envs} environments"
     if workers:
         envs += " in 1 worker" if workers == 1 else f" in {workers} workers"

@@ -115,6 +115,7 @@ class Session:
         self._replay: ReplayBuffer | None = None
         self._replay_files: ReplayFiles | None = None
         self._trainer: Trainer[Any] | None = None
+        self._trainer_cleanup = contextlib.ExitStack()
 
     def _start_with_envs(self, saved: Saved | None, to_reread: Collection[str]) -> None:
         if saved is None:
@@ -202,7 +203,10 @@ class Session:
         compute = self.resolved.compute
         assert compute is not None
         seed, replay = self.resolved.seed, self._replay_buffer()
-        context = TrainerContext(collector, compute, seed, self.recorder, notify, replay)
+        cleanup, ray = self._trainer_cleanup, self.request.ray
+        context = TrainerContext(
+            collector, compute, seed, self.recorder, notify, cleanup, ray, replay
+        )
         trainer = self.algorithm.make_trainer(state, self.settings, context)
         roster = collector.info.roster
         if roster is None:
@@ -293,6 +297,7 @@ class Session:
         self.request = request
         self.lessons = checkpoint.lessons
         self._trainer = None
+        self._trainer_cleanup.close()
         self._replay = None
         self._replay_files = None
         self.run_writer = None  # Its folder holds a state that this session no longer has.
@@ -333,7 +338,8 @@ class Session:
         self._collector = None
         self._trainer = None
         self.eval_batch = None
-        close_each(open_envs)
+        with self._trainer_cleanup:
+            close_each(open_envs)
 
     @contextlib.contextmanager
     def closing_on_error(self) -> Iterator[None]:

@@ -77,6 +77,14 @@ def _latest(earlier: tuple[Any, ...], new: NDArray[Any]) -> tuple[Any, ...]:
     return (*earlier, *new[-RETURN_WINDOW:].tolist())[-RETURN_WINDOW:]
 
 
+class AdaptedRate(NamedTuple):
+    """A learning rate that training has changed."""
+
+    start: float
+    """The setting `learning_rate`, from which it began."""
+    current: float
+
+
 class TrainerState(NamedTuple):
     """What a trainer needs beside the policy in order to go on. Only checkpoints store it."""
 
@@ -85,6 +93,7 @@ class TrainerState(NamedTuple):
     """Each name begins with one of `TRAINER_PREFIXES`, which tells it from the policy's weights."""
     counters: Mapping[str, int] = {}
     """Whatever else the trainer counts over the whole run."""
+    adapted_rate: AdaptedRate | None = None
 
 
 TRAINER_PREFIXES = ("adam.", "trainer.")

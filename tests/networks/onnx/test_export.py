@@ -110,6 +110,7 @@ def test_observations_are_normalised_and_clipped_and_so_are_actions(activation, 
     [
         ((4, 37, 43), "nature"),
         ((21, 26, 3), "simple"),
+        ((4, 30, 24), "small"),
         ((2, 20, 23, 3), "impala"),
         ((20, 25), [[4, 3, 2, 1], [3, 2, 1]]),
     ],

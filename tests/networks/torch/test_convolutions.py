@@ -73,7 +73,12 @@ def test_a_large_batch_of_atari_frames_gives_the_plain_convolution_at_any_alignm
 
 @pytest.mark.slow
 @given(
-    st.tuples(st.integers(1, 70), st.integers(1, 4), st.integers(20, 33), st.integers(20, 33)),
+    st.tuples(
+        st.integers(1, 70) | st.just(130),
+        st.integers(1, 4),
+        st.integers(20, 33),
+        st.integers(20, 33),
+    ),
     st.lists(convolutions, min_size=1, max_size=3),
     st.booleans(),
     st.integers(1, 3),

@@ -94,7 +94,13 @@ def test_a_time_limit_bootstraps_from_the_true_last_image(torch_batches, mode):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("encoder", "side"),
-    [("simple", 20), ("nature", 36), ("impala", 20), ([[8, 4, 2], [8, 3, 1, 1]], 20)],
+    [
+        ("simple", 20),
+        ("small", 20),
+        ("nature", 36),
+        ("impala", 20),
+        ([[8, 4, 2], [8, 3, 1, 1]], 20),
+    ],
     ids=str,
 )
 def test_each_encoder_solves_goal1d_from_images(encoder, side):

@@ -33,7 +33,9 @@ def test_minibatches_of_sequences_equal_a_plain_loop_and_keep_episodes_apart(
     order, begins = shuffle_sequences(episodes, length, np.random.default_rng(0))
     assert sorted(order) == list(range(len(labels)))
     with mock.patch.object(sequences, "compiles_each_shape", return_value=as_on_mps):
-        grids = lay_out(order, begins, size, torch.device("cpu"))
+        grids = lay_out(
+            order, begins, list(map(len, torch.tensor(order).split(size))), torch.device("cpu")
+        )
     if as_on_mps:
         sides = [side for grid in grids for side in (grid.length, len(grid.first_samples))]
         assert all(side.bit_count() == 1 for side in sides)

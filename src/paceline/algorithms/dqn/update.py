@@ -18,7 +18,6 @@ from paceline.kernels.jit import helper
 from paceline.kernels.off_policy import network as net
 from paceline.kernels.off_policy import replay as batch
 from paceline.kernels.off_policy.network import Network
-from paceline.kernels.off_policy.random import random_integer
 from paceline.kernels.off_policy.replay import Replay
 from paceline.kernels.off_policy.signature import (
     FIRST_OWN_HYPERPARAMETER,
@@ -28,6 +27,7 @@ from paceline.kernels.off_policy.signature import (
     update_kernel,
 )
 from paceline.kernels.off_policy.team import ThreadTeam, half, meet, next_update, parts
+from paceline.kernels.random import random_integer
 from paceline.kernels.simd import Row, Rows, filled, non_literal, total, where
 
 Array = Any

@@ -55,6 +55,8 @@ class Update(NamedTuple):
     """The result of all the epochs over one batch."""
 
     weights: Weights
+    largest_weights: dict[str, float]
+    """The largest absolute value in each array that is trained."""
     adam: AdamState
     losses: dict[str, float]
     """The means over the minibatches, under the names in `LOSSES`."""
@@ -66,6 +68,7 @@ class Update(NamedTuple):
     def of(
         cls,
         weights: Weights,
+        largest_weights: dict[str, float],
         adam: AdamState,
         epochs: Sequence[EpochLosses],
         minibatch_s: list[float],
@@ -74,7 +77,7 @@ class Update(NamedTuple):
         # SB3 reports the approximate KL of the last epoch alone.
         means["approx_kl"] = float(epochs[-1][:, LOSSES.index("approx_kl")].mean())
         last = dict(zip(LOSSES, epochs[-1][-1].tolist(), strict=True))
-        return cls(weights, adam, means, last, minibatch_s)
+        return cls(weights, largest_weights, adam, means, last, minibatch_s)
 
 
 class Learner(Protocol):
@@ -91,6 +94,9 @@ class Learner(Protocol):
         on_progress: ProgressCallback,
     ) -> Update:
         """Run every epoch over `batch`. Raises `NonFiniteError` if the loss is not finite."""
+
+    def close(self) -> None:
+        """End any processes that it started."""
 
 
 def require_finite(epoch: EpochLosses) -> None:

@@ -39,6 +39,31 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ent_coef": 0.01,
         "clip_reward": True,
     },
+    # Tuned for return per second, on the environments in `benchmarks/recipes/fast-tuning.yaml`.
+    "fast": {
+        **_NORMALIZED,
+        "n_envs": 16,
+        "workers": "auto",
+        "n_steps": 64,
+        "batch_size": 256,
+        "learning_rate": 1e-3,
+        "lr_schedule": "adaptive",
+        "desired_kl": 0.02,
+    },
+    # Tuned for score per second on Pong and Breakout.
+    "atari-fast": {
+        "n_envs": 16,
+        "n_steps": 64,
+        "batch_size": 256,
+        "n_epochs": 3,
+        "learning_rate": 7e-4,
+        "lr_schedule": "linear",
+        "gae_lambda": 0.9,
+        "ent_coef": 0.01,
+        "clip_reward": True,
+        "encoder": "small",
+        "features_dim": 128,
+    },
     # Tuned on simple_spread. Its episodes are short, and its rewards dense.
     "mpe": {
         **_NORMALIZED,

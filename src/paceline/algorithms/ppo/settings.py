@@ -9,12 +9,13 @@ from paceline.base.warnings import warn
 from paceline.settings import structures
 from paceline.settings.fields import Group, setting
 from paceline.settings.multi_agent import MultiAgentSettings
-from paceline.settings.schedules import curve_of
+from paceline.settings.schedules import ADAPTIVE, curve_of
 from paceline.settings.schema import Schema
 from paceline.settings.structures import SAME, Encoder, NetArch, Schedule, or_schedule
-from paceline.settings.values import boolean, choice, count, optional, real
+from paceline.settings.values import boolean, choice, count, optional, or_word, real
 
 _schedule = or_schedule(structures.schedule_shape)
+_rate_schedule = or_schedule(or_word(structures.schedule_shape, ADAPTIVE))
 _positive = real(0, above=True)
 
 
@@ -40,9 +41,12 @@ class PPOSettings(MultiAgentSettings):
         "The number of passes over each rollout.")
     learning_rate: float | Schedule = setting(3e-4, or_schedule(real(0)), Group.ROLLOUTS,
         "Adam's learning rate.")
-    lr_schedule: Schedule = setting("constant", _schedule, Group.ROLLOUTS,
-        "How the learning rate changes: constant, linear (down to 0), or linear with an end, "
-        "such as 'linear to 1e-5'.")
+    lr_schedule: Schedule = setting("constant", _rate_schedule, Group.ROLLOUTS,
+        "How the learning rate changes: constant, linear (down to 0), linear with an end, such as "
+        "'linear to 1e-5', or adaptive, which aims at desired_kl.")
+    desired_kl: float = setting(0.01, _positive, Group.ROLLOUTS,
+        "With lr_schedule=adaptive, the rate falls after an update whose approximate KL divergence "
+        "is over twice this, and rises after one under half of it.")
     max_grad_norm: float = setting(0.5, real(0, above=True, infinite=True), Group.ROLLOUTS,
         "Clip the gradient's global norm to this value. inf turns clipping off.")
     target_kl: float | None = setting(None, optional(_positive), Group.ROLLOUTS,
@@ -59,7 +63,7 @@ class PPOSettings(MultiAgentSettings):
     clip_range: float | Schedule = setting(0.2, or_schedule(_positive), Group.LOSS,
         "Clip the probability ratio to within this distance of 1.")
     clip_schedule: Schedule = setting("constant", _schedule, Group.LOSS,
-        "How clip_range changes, given like lr_schedule.")
+        "How clip_range changes: constant, linear (down to 0), or linear with an end.")
     clip_range_vf: float | Schedule | None = setting(None, structures.value_clip, Group.LOSS,
         "Clip each value to within this distance of its estimate in the rollout. With same, it "
         "follows clip_range.")
@@ -69,7 +73,7 @@ class PPOSettings(MultiAgentSettings):
     ent_coef: float | Schedule = setting(0.0, or_schedule(real()), Group.LOSS,
         "The weight of the entropy bonus.")
     ent_schedule: Schedule = setting("constant", _schedule, Group.LOSS,
-        "How ent_coef changes, given like lr_schedule.")
+        "How ent_coef changes, given like clip_schedule.")
     vf_coef: float = setting(0.5, real(0), Group.LOSS,
         "The weight of the value loss, which is the mean squared error.")
 
@@ -83,7 +87,7 @@ class PPOSettings(MultiAgentSettings):
     ortho_init: bool = setting(True, boolean, Group.NETWORK,
         "Start from orthogonal weights. Otherwise they are uniform, as in PyTorch.")
     encoder: Encoder = setting("auto", structures.encoder, Group.NETWORK,
-        "The network that encodes images: auto, nature, simple, impala, or convolutions as "
+        "The network that encodes images: auto, nature, simple, small, impala, or convolutions as "
         "'[[channels, kernel, stride], ...]', which also take a small grid. Your own nn.Module, as "
         "module:name, encodes the whole observation.")
     features_dim: int = setting(256, count(1, 65_536), Group.NETWORK,
@@ -95,11 +99,27 @@ class PPOSettings(MultiAgentSettings):
     shared: str = setting("encoder", structures.sharing, Group.NETWORK,
         "What the actor and the critic share: none, encoder, or all, which is everything but "
         "their output layers.")
+
+    n_learners: int = setting(1, count(1, 256), Group.COMPUTE,
+        "The number of processes that share each minibatch of the torch learner, with a GPU each "
+        "if the device is one.")
     # fmt: on
 
     @property
     def grids_are_images(self) -> bool:
         return isinstance(self.encoder, tuple)
+
+    @property
+    def learner_count(self) -> int:
+        return self.n_learners
+
+    @property
+    def steps_between_updates(self) -> int:
+        return self.n_steps * self.n_envs
+
+    def for_learning(self) -> Self:
+        """Leave out what only makes environments, since that need not survive pickling."""
+        return replace(self, env_kwargs={}, wrappers=(), eval_env=None)
 
     def check(self) -> None:
         super().check()

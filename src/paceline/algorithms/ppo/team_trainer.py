@@ -5,12 +5,12 @@ StarCraft multi-agent challenge?"). With a critic that sees the state it is MAPP
 "The surprising effectiveness of PPO in cooperative multi-agent games").
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from paceline.algorithms.ppo.learner import Batch
 from paceline.algorithms.ppo.pacing import Pacing
-from paceline.algorithms.ppo.settings import PPOSettings, ScheduledValues
+from paceline.algorithms.ppo.settings import PPOSettings
 from paceline.algorithms.ppo.team_batches import TeamBatchMaker
 from paceline.algorithms.ppo.updating import (
     NO_LOSSES,
@@ -23,6 +23,7 @@ from paceline.collection.seeding import Purpose, make_rng
 from paceline.collection.teams.protocols import Team, TeamRequest, TeamRollout
 from paceline.envs.stepping.transitions import ProgressCallback
 from paceline.networks.compute import choose_compute
+from paceline.settings.schedules import ADAPTIVE
 from paceline.training.algorithm import Iteration, Metrics, TeamContext
 from paceline.training.bookkeeping import divergence_error
 from paceline.training.team_state import TeamState
@@ -42,12 +43,12 @@ class PPOTeamTrainer:
         maker: PolicyMaker,
     ) -> None:
         self._settings = settings
+        self._is_adaptive = settings.lr_schedule == ADAPTIVE
         self._context = context
         self._maker = maker
         self._updaters: dict[str, Updater] = {}
         self._batch_makers: dict[str, TeamBatchMaker] = {}
         self._settings_of: dict[str, PPOSettings] = {}
-        self._schedules: dict[str, Callable[[float], ScheduledValues]] = {}
         self._held: dict[str, list[Batch]] = {}
         """The samples that each policy has not yet learned from."""
         self._pacing = Pacing(settings, self._settings_of)
@@ -63,7 +64,6 @@ class PPOTeamTrainer:
             if name not in self._updaters and state.source_of(name) is None:
                 settings = self._settings.for_policy(state.groups[name].label)
                 self._settings_of[name] = settings
-                self._schedules[name] = settings.schedule()
                 compute = choose_compute(own.policy.spec, settings, settings.batch_size)
                 self._updaters[name] = Updater(
                     own, settings, compute, context.recorder, context.notify
@@ -112,6 +112,8 @@ class PPOTeamTrainer:
                 rollout, collected_by, due, remaining, state, on_progress
             )
             shared = scheduled_metrics(schedule(remaining))
+            if self._is_adaptive:  # Each policy has a rate of its own.
+                del shared["learning_rate"]
             metrics = bookkeeping.team_metrics(state, shared, by_policy, rollout)
             yield Iteration(state, metrics, finished)
 
@@ -134,7 +136,6 @@ class PPOTeamTrainer:
             self._context.seed,
             state.iteration,
             rows=self._pacing.next_rows(total_steps - state.steps),
-            noise_rows=self._settings.n_steps,
             is_first=is_first,
             log_info=self._settings.log_info,
         )
@@ -181,7 +182,7 @@ class PPOTeamTrainer:
         states = dict(state.states)
         metrics = {}
         for name, updater in self._updaters.items():
-            scheduled = self._schedules[name](remaining)
+            scheduled = updater.scheduled(states[name], remaining)
             losses = NO_LOSSES
             if name in due:
                 batch = Batch.joined(self._held.pop(name))
@@ -195,6 +196,6 @@ class PPOTeamTrainer:
                     cause = NonFiniteError(f"for the policy {short_repr(name)}, {error}")
                     raise divergence_error(state.steps, cause) from None
             metrics[name] = losses | std_metrics(states[name].policy)
-            if any(self._settings.policy_settings.values()):
+            if any(self._settings.policy_settings.values()) or self._is_adaptive:
                 metrics[name] |= scheduled_metrics(scheduled)
         return replace(state, states=states), metrics

@@ -40,7 +40,10 @@ class PPOTrainer:
         self._collector = context.collector
         self._recorder = context.recorder
         self._seed = context.seed
-        self._updater = Updater(state, settings, context.compute, context.recorder, context.notify)
+        self._updater = Updater(
+            state, settings, context.compute, context.recorder, context.notify, context.ray
+        )
+        context.cleanup.callback(self._updater.learner.close)
         self._has_episodes = False
         """Whether the environments are in episodes that the next rollout can go on with."""
         self._episode_counter: EpisodeCounter
@@ -66,7 +69,6 @@ class PPOTrainer:
     def train(
         self, state: TrainingState, total_steps: int, on_progress: ProgressCallback
     ) -> Iterator[Iteration]:
-        schedule = self._settings.schedule()
         self.prepare(state)
         request = self._request_rollout(state, total_steps, is_first=True)
         while True:
@@ -77,7 +79,7 @@ class PPOTrainer:
             if self._settings.overlap and state.steps < total_steps:
                 # Workers collect the next rollout during the update, with the policy before it.
                 self._request_rollout(state, total_steps, is_first=False)
-            scheduled = schedule(max(0.0, 1 - state.steps / total_steps))
+            scheduled = self._updater.scheduled(state, max(0.0, 1 - state.steps / total_steps))
             self._recorder.charge("other")
 
             losses = NO_LOSSES

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from paceline.algorithms.ppo import adaptive_rate
 from paceline.algorithms.ppo.backends import make_learner
 from paceline.algorithms.ppo.batches import explained_variance
 from paceline.algorithms.ppo.learner import LOSSES, Batch
@@ -13,6 +14,7 @@ from paceline.envs.stepping.transitions import ProgressCallback
 from paceline.networks.adam import AdamState
 from paceline.networks.compute import Compute
 from paceline.networks.policy import Policy
+from paceline.settings.schedules import ADAPTIVE
 from paceline.timing.recording.laps import add_durations
 from paceline.timing.recording.recorder import Recorder
 from paceline.training.algorithm import Metrics
@@ -24,7 +26,7 @@ NO_LOSSES: Metrics = dict.fromkeys((*LOSSES, "explained_variance"))
 
 
 class Updater:
-    """Holds the learner of the policy in `state`."""
+    """Holds the learner of the policy in `state`. With `ray`, several learners run there."""
 
     def __init__(
         self,
@@ -33,11 +35,22 @@ class Updater:
         compute: Compute,
         recorder: Recorder,
         notify: Callable[[str], None],
+        ray: str | None = None,
     ) -> None:
         self._recorder = recorder
+        self._settings = settings
+        self._schedule = settings.schedule()
         saved = state.trainer_state
         adam = None if saved is None else AdamState.from_arrays(saved.arrays, saved.adam_steps)
-        self.learner = make_learner(state.policy, adam, settings, compute, notify)
+        self.learner = make_learner(state.policy, adam, settings, compute, notify, ray)
+
+    def scheduled(self, state: TrainingState, remaining: float) -> ScheduledValues:
+        """The values for the next update, when the share `remaining` of the budget is left."""
+        values = self._schedule(remaining)
+        if self._settings.lr_schedule != ADAPTIVE:
+            return values
+        rate = adaptive_rate.current_rate(values.learning_rate, state.trainer_state)
+        return values._replace(learning_rate=rate)
 
     def update(
         self,
@@ -49,13 +62,15 @@ class Updater:
     ) -> tuple[TrainingState, Metrics]:
         """Return `state` with the new weights, and the losses. It may raise `NonFiniteError`."""
         update = self.learner.update(batch, scheduled, rng, on_progress)
-        # Only the trained weights have moments. The user's module may hold other arrays too.
-        require_usable({name: update.weights[name] for name in update.adam.first_moments})
-        state = replace(
-            state,
-            policy=replace(state.policy, weights=update.weights),
-            trainer_state=TrainerState(update.adam.steps, update.adam.to_arrays()),
-        )
+        require_usable(update.largest_weights)
+        adapted = None
+        if self._settings.lr_schedule == ADAPTIVE:
+            start = self._schedule(1.0).learning_rate
+            kl, desired_kl = update.losses["approx_kl"], self._settings.desired_kl
+            adapted = adaptive_rate.adapt(start, scheduled.learning_rate, kl, desired_kl)
+        saved = TrainerState(update.adam.steps, update.adam.to_arrays(), adapted_rate=adapted)
+        policy = replace(state.policy, weights=update.weights)
+        state = replace(state, policy=policy, trainer_state=saved)
         losses = {**update.losses, "explained_variance": explained_variance(batch)}
         self._recorder.charge("update")
         add_durations(self._recorder.lane.span("minibatch"), update.minibatch_s)

@@ -23,7 +23,6 @@ from paceline.kernels.off_policy import network as net
 from paceline.kernels.off_policy import replay as batch
 from paceline.kernels.off_policy.critics import NEXT_ACTIONS, NEXT_PENALTIES, Work, slot_rows
 from paceline.kernels.off_policy.network import Network
-from paceline.kernels.off_policy.random import random_integer
 from paceline.kernels.off_policy.replay import Replay
 from paceline.kernels.off_policy.signature import (
     FIRST_OWN_HYPERPARAMETER,
@@ -34,6 +33,7 @@ from paceline.kernels.off_policy.signature import (
 )
 from paceline.kernels.off_policy.team import ThreadTeam, half, meet, next_update, parts
 from paceline.kernels.parameters import GRADIENT
+from paceline.kernels.random import random_integer
 from paceline.kernels.simd import Row, Rows, filled, non_literal, total, where
 
 Array = Any

@@ -21,7 +21,6 @@ from paceline.kernels.off_policy import network as net
 from paceline.kernels.off_policy import replay as batch
 from paceline.kernels.off_policy.critics import NEXT_ACTIONS, Work, slot_rows
 from paceline.kernels.off_policy.network import Network
-from paceline.kernels.off_policy.random import random_integer
 from paceline.kernels.off_policy.replay import Replay
 from paceline.kernels.off_policy.signature import (
     FIRST_OWN_HYPERPARAMETER,
@@ -31,6 +30,7 @@ from paceline.kernels.off_policy.signature import (
     update_kernel,
 )
 from paceline.kernels.off_policy.team import ThreadTeam, half, meet, next_update, parts
+from paceline.kernels.random import random_integer
 from paceline.kernels.simd import non_literal, total
 
 Array = Any

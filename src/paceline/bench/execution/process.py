@@ -64,6 +64,7 @@ class JobProcess:
         self._child = Child(_child_main, submission, folder, _HAS_SIGTERM, **options)
         self._outcome: Outcome | None = None
         self.warnings: list[str] = []
+        self.is_closed = False
 
     def poll(self) -> Outcome | None:
         try:
@@ -85,6 +86,7 @@ class JobProcess:
             self._child.ask_to_stop()
 
     def close(self) -> None:
+        self.is_closed = True
         self._child.close_pipe()
         self._child.end(time.monotonic() + _SAVE_TIMEOUT_S)
 

@@ -8,7 +8,7 @@ from paceline.algorithms.table import schema_of
 from paceline.base.errors import short_repr
 from paceline.bench.planning.suite import folder_name
 from paceline.settings import references
-from paceline.settings.common import LOGGING_SETTINGS
+from paceline.settings.common import AUTO, LOGGING_SETTINGS
 from paceline.settings.config import Config
 from paceline.settings.fields import to_plain
 from paceline.settings.recipes import ALL_KINDS
@@ -20,6 +20,7 @@ MAY_DIFFER = (
     "learner",
     "threads",
     "workers",
+    "n_learners",
     "step_timeout",
     "save_replay_buffer",
     *LOGGING_SETTINGS,
@@ -59,9 +60,13 @@ class Job(NamedTuple):
         """The settings to make the agent with.
 
         `threads` defaults to 1, so that a result does not depend on the machine's number of cores.
+        `workers=auto` takes none, since the suite's other runs use those cores.
         """
         threads = self.settings.get("threads") or 1
-        return {**self.settings, "threads": threads, "seed": self.seed}
+        workers = self.settings.get("workers", 0)
+        if workers == AUTO:
+            workers = int(self.settings.get("step_timeout") is not None)
+        return {**self.settings, "threads": threads, "workers": workers, "seed": self.seed}
 
     @property
     def schema(self) -> Schema:

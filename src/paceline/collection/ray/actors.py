@@ -1,4 +1,4 @@
-"""Run workers on a Ray cluster.
+"""Run workers, or learners, on a Ray cluster.
 
 Each Ray actor starts an ordinary worker as a child on its node, and relays the worker's messages.
 That way the environments run in a main thread, a crash can be told apart from a lost node, and a
@@ -6,6 +6,8 @@ hung simulator is killed just as it is on one machine.
 """
 
 import contextlib
+import importlib
+import os
 import tempfile
 import time
 from collections import deque
@@ -17,7 +19,7 @@ from paceline.base.errors import InputError, NodeLostError, PacelineError, Worke
 from paceline.base.processes.child import GoneError
 from paceline.collection.ray.cluster import Resources, capacity_for, connected
 from paceline.collection.ray.shipment import CodeBundle
-from paceline.collection.workers.placement import LocalPlacement
+from paceline.collection.workers.placement import NODE_ADDRESS, LocalPlacement, Serve
 
 _FREE_CPUS_TIMEOUT_S = 15.0
 _START_TIMEOUT_S = 120.0
@@ -25,18 +27,27 @@ _CLOSE_MARGIN_S = 5.0  # Ray gets this long to deliver a call to `close` and its
 
 
 class RayPlacement:
-    """A `Placement` for `n_workers` workers, each of which takes one CPU of the cluster."""
+    """A `Placement` for `count` children, which is the value of the setting called `setting`.
 
-    def __init__(self, address: str, n_workers: int) -> None:
+    Each takes the first of the `choices` of resources of which the cluster has enough.
+    """
+
+    def __init__(
+        self, address: str, setting: str, count: int, choices: Sequence[Resources] = (Resources(1),)
+    ) -> None:
         with contextlib.ExitStack() as stack:
-            self._ray = stack.enter_context(connected(address, n_workers))
-            self._shipment = self._ray.put(CodeBundle.pack())
-            _wait_for_free_cpus(self._ray, n_workers)
+            ray = self._ray = stack.enter_context(connected(address, count * choices[-1].cpus))
+            self._shipment = ray.put(CodeBundle.pack())
+            fitting = (each for each in choices if capacity_for(ray, each) >= count)
+            self.resources = next(fitting, choices[-1])
+            _wait_until_free(ray, f"{setting}={count}", count, self.resources)
             self._connection = stack.pop_all()
 
-    def start(self, name: str, heartbeat_s: float) -> "_RayLink":
-        relay = self._ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(_Relay).remote()
-        start_call = relay.start.remote(self._shipment, name, heartbeat_s)
+    def start(self, serve: Serve, name: str, heartbeat_s: float) -> "_RayLink":
+        cpus, gpus = self.resources
+        options = {"num_cpus": cpus, "num_gpus": gpus, "scheduling_strategy": "SPREAD"}
+        relay = self._ray.remote(**options)(_Relay).remote()
+        start_call = relay.start.remote(self._shipment, serve, name, heartbeat_s)
         return _RayLink(self._ray, relay, start_call)
 
     def wait(self, links: Sequence["_RayLink"], seconds: float) -> None:
@@ -46,17 +57,23 @@ class RayPlacement:
         self._connection.close()
 
 
-def _wait_for_free_cpus(ray: Any, n_workers: int) -> None:
+def _wait_until_free(ray: Any, asker: str, count: int, each: Resources) -> None:
     """Raise `InputError` if the cluster is too small, or if it stays too busy."""
     deadline = time.monotonic() + _FREE_CPUS_TIMEOUT_S
-    problem = f"workers={n_workers} needs {Resources(n_workers)}, but the Ray cluster has"
+    if each == Resources(1):
+        problem = f"{asker} needs {Resources(count)}, but the Ray cluster has"
+    else:
+        problem = f"{asker} needs {count} places with {each}, but the Ray cluster has"
     while True:
-        free = int(ray.available_resources().get("CPU", 0))
-        if free >= n_workers:
-            return
-        total = capacity_for(ray, Resources(1))
-        if total < n_workers:
+        total = capacity_for(ray, each)
+        if total < count:
             raise InputError(f"{problem} {total}.")
+        available = ray.available_resources()
+        free = int(available.get("CPU", 0)) // each.cpus
+        if each.gpus:
+            free = min(free, int(available.get("GPU", 0)) // each.gpus)
+        if free >= count:
+            return
         if time.monotonic() > deadline:
             raise InputError(f"{problem} only {free} of its {total} free.")
         time.sleep(0.2)
@@ -65,12 +82,13 @@ def _wait_for_free_cpus(ray: Any, n_workers: int) -> None:
 class _Relay:
     """The Ray actor. It runs on a node, as the parent of one worker."""
 
-    def start(self, shipment: CodeBundle, name: str, heartbeat_s: float) -> None:
+    def start(self, shipment: CodeBundle, serve: Serve, name: str, heartbeat_s: float) -> None:
+        os.environ[NODE_ADDRESS] = importlib.import_module("ray.util").get_node_ip_address()
         self._heartbeat_s = heartbeat_s
         self._placement = LocalPlacement()
         self._scratch = tempfile.TemporaryDirectory(prefix="paceline-")
         with shipment.unpacked(Path(self._scratch.name)):
-            self._child = self._placement.start(name, heartbeat_s)
+            self._child = self._placement.start(serve, name, heartbeat_s)
 
     def send(self, data: bytes) -> None:
         with contextlib.suppress(GoneError):  # `listen` will say how the worker died.

@@ -34,7 +34,8 @@ class Resources(NamedTuple):
 
     def __str__(self) -> str:
         cpus = "1 CPU" if self.cpus == 1 else f"{self.cpus} CPUs"
-        return f"{cpus} and a GPU" if self.gpus else cpus
+        gpus = "a GPU" if self.gpus == 1 else f"{self.gpus} GPUs"
+        return f"{cpus} and {gpus}" if self.gpus else cpus
 
 
 class _SharedConnection:

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from paceline.collection.seeding import Purpose, action_noise, env_seeds, make_rng
+from paceline.collection.seeding import Purpose, env_seeds, make_key, rollout_noise
 from paceline.collection.teams.protocols import Team, TeamRequest, TeamRollout
 from paceline.collection.teams.stepper import TeamStepper
 from paceline.collection.teams.table import Act, Table
@@ -23,6 +24,9 @@ from paceline.timing.recording.recorder import Recorder
 if TYPE_CHECKING:
     from paceline.networks.torch.inference import Inference
 
+_NOISE_ROWS = 128
+"""A group's noise is drawn for this many decisions at a time."""
+
 
 class LocalTeamCollector:
     """A `TeamCollector` over one batch."""
@@ -38,13 +42,14 @@ class LocalTeamCollector:
         """The noise of each group that has acted in this rollout."""
 
     def load_actor(self, team: Team, compute: Compute) -> None:
-        from paceline.collection.actors import acting_kernel  # It imports Numba.
+        from paceline.collection.actors import acting_kernels  # It imports Numba.
 
         self._compute = compute
         self._inferences = {}
         for key, policy in team.policies.items():
             if not (policy.is_random or _is_sac_policy(policy)):
-                acting_kernel(policy).unchecked()
+                for kernel in acting_kernels(policy):
+                    kernel.load()
                 self._inference_for(key, policy)
 
     def start(self, team: Team, seed: int, iteration: int) -> int:
@@ -84,7 +89,10 @@ class LocalTeamCollector:
         key = table.key
         policy = self._policy_of(table)
         if key not in self._noise:
-            self._noise[key] = [self._noise_of(table, env) for env in self._batch.indices]
+            request = self._request
+            stream = request.team.stream_of(key)
+            noise_key = make_key(request.seed, Purpose.ACTIONS, request.iteration, stream)
+            self._noise[key] = [_noise_of(noise_key, table, env) for env in self._batch.indices]
         if policy.is_random:
             return actors.act_at_random(table, self._noise[key])
         if _is_sac_policy(policy):
@@ -120,19 +128,18 @@ class LocalTeamCollector:
         assert inference is not None
         return inference.run(observed, hidden_states)[1]
 
-    def _noise_of(self, table: Table, env: int) -> Iterator[Floats]:
-        """Each group has a generator in each environment, so workers change none of its numbers."""
-        request = self._request
-        stream = request.team.stream_of(table.key)
-        rng = make_rng(request.seed, Purpose.ACTIONS, request.iteration, env, stream)
-        while True:
-            yield from action_noise(rng, table.plan.actions, request.noise_rows)
-
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         return self._batch.call(name, args, kwargs)
 
     def close(self) -> None:
         self._batch.close()
+
+
+def _noise_of(key: int, table: Table, env: int) -> Iterator[Floats]:
+    """Each group has a stream in each environment, so workers change none of its numbers."""
+    for first in itertools.count(step=_NOISE_ROWS):
+        rows = range(first, first + _NOISE_ROWS)
+        yield from rollout_noise(key, table.plan.actions, range(env, env + 1), rows)[:, 0]
 
 
 def _is_sac_policy(policy: Policy) -> bool:

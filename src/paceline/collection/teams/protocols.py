@@ -103,8 +103,6 @@ class TeamRequest(NamedTuple):
     iteration: int
     rows: int
     """The number of steps that each environment is to take."""
-    noise_rows: int
-    """For how many decisions at a time a group's noise is drawn."""
     is_first: bool
     log_info: list[str]
     acts_at_random: bool = False

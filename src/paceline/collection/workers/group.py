@@ -1,6 +1,5 @@
 """Start the workers of a run, send them commands, and wait for their answers."""
 
-import contextlib
 import math
 import pickle
 import time
@@ -11,7 +10,8 @@ from typing import Any
 import cloudpickle
 
 from paceline.base.errors import InputError, WorkerError
-from paceline.collection.workers.handle import WorkerHandle
+from paceline.collection.workers import process
+from paceline.collection.workers.handle import CommandHandle, end_all
 from paceline.collection.workers.placement import Placement
 from paceline.collection.workers.registry import pack_registrations
 from paceline.envs.batch import require_same_spaces
@@ -20,9 +20,18 @@ from paceline.envs.stepping.transitions import EnvInfo, ProgressCallback
 from paceline.timing.recording.recorder import Recorder
 
 _HEARTBEAT_S = 0.2
-# How long a worker has to close its environments. A busy one gets less, as it may be hung.
-_IDLE_CLOSE_TIMEOUT_S = 10.0
-_BUSY_CLOSE_TIMEOUT_S = 2.0
+
+
+class WorkerHandle(CommandHandle):
+    """Starts the worker that owns the environments `envs`."""
+
+    def __init__(self, number: int, envs: range, heartbeat_s: float, placement: Placement) -> None:
+        name = f"worker {number}"
+        owned = (
+            f"environments {envs[0]} to {envs[-1]}" if len(envs) > 1 else f"environment {envs[0]}"
+        )
+        super().__init__(f"{name} ({owned})", placement.start(process.serve, name, heartbeat_s))
+        self.envs = envs
 
 
 class WorkerGroup:
@@ -50,9 +59,7 @@ class WorkerGroup:
         """The workers' parts of a rollout that `call` had to wait for before `receive` ran."""
         self._placement = open_placement()
         # At exit, multiprocessing runs its own finalisers and then waits for every child.
-        self._finalize = Finalize(
-            self, _end_workers, (self.workers, self._placement), exitpriority=10
-        )
+        self._finalize = Finalize(self, end_all, (self.workers, self._placement), exitpriority=10)
         try:
             for number in range(n_workers):
                 envs = range(n_envs * number // n_workers, n_envs * (number + 1) // n_workers)
@@ -67,7 +74,7 @@ class WorkerGroup:
         except BaseException:
             self.close()
             raise
-        self.info = infos[0]._replace(n_envs=n_envs)
+        self.info = infos[0]._replace(n_envs=n_envs, n_workers=n_workers)
 
     def load_actor(self, policy: Any) -> None:
         self._cancel_request()
@@ -153,13 +160,3 @@ class WorkerGroup:
                 f"Training stopped: {worker} hung. A step or a reset took more than "
                 f"step_timeout={self._step_timeout:g} s."
             )
-
-
-def _end_workers(workers: list[WorkerHandle], placement: Placement) -> None:
-    now = time.monotonic()
-    with contextlib.closing(placement):
-        for worker in workers:
-            worker.link.close_pipe()
-        for worker in workers:
-            timeout = _BUSY_CLOSE_TIMEOUT_S if worker.is_busy else _IDLE_CLOSE_TIMEOUT_S
-            worker.link.end(now + timeout)

@@ -1,42 +1,44 @@
-"""The parent's handle on one worker. `process.py` describes the messages that they exchange."""
+"""The parent's handle on a worker or a learner. `commands.py` describes their messages."""
 
 import contextlib
 import pickle
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import cloudpickle
 
 from paceline.base.errors import PacelineError, WorkerError
 from paceline.base.processes.child import GoneError
-from paceline.collection.workers import process
-from paceline.collection.workers.placement import Placement
+from paceline.collection.workers import commands
+from paceline.collection.workers.placement import Link, Placement
+
+# How long a child has to close its environments. A busy one gets less, as it may be hung.
+_IDLE_CLOSE_TIMEOUT_S = 10.0
+_BUSY_CLOSE_TIMEOUT_S = 2.0
 
 
 class WorkerTracebackError(Exception):
     """Holds the traceback of an exception in a worker, as that exception's cause."""
 
 
-class WorkerHandle:
-    """Starts the worker that owns the environments `envs`, and tracks its current command."""
+class CommandHandle:
+    """Tracks the current command of a child, which messages call by its `description`."""
 
-    def __init__(self, number: int, envs: range, heartbeat_s: float, placement: Placement) -> None:
-        self.envs = envs
-        self.name = f"worker {number}"
+    def __init__(self, description: str, link: Link) -> None:
+        self.link = link
+        self._description = description
         self.is_busy = False
         """Whether the worker has yet to answer the last command."""
         self.result: Any = None
-        """Its answer to the last command, which is a `process.Failure` if `has_failed`."""
+        """Its answer to the last command, which is a `commands.Failure` if `has_failed`."""
         self.has_failed = False
         self.steps = 0
         """How many steps it had taken for the current command at its last heartbeat."""
         self.last_heard_at = 0.0
-        self.link = placement.start(self.name, heartbeat_s)
 
     def __str__(self) -> str:
-        if len(self.envs) == 1:
-            return f"{self.name} (environment {self.envs[0]})"
-        return f"{self.name} (environments {self.envs[0]} to {self.envs[-1]})"
+        return self._description
 
     def send_command(self, command: str, *arguments: Any) -> None:
         self.send(cloudpickle.dumps((command, *arguments)))
@@ -54,7 +56,7 @@ class WorkerHandle:
     def cancel(self) -> None:
         """Ask the worker to abandon its rollout. It still sends an answer."""
         with contextlib.suppress(GoneError):  # `read_messages` will say how it died.
-            self.link.send(process.CANCEL)
+            self.link.send(commands.CANCEL)
 
     def read_messages(self) -> None:
         """Handle the messages that have arrived. Raises `WorkerError` if the worker died."""
@@ -67,18 +69,18 @@ class WorkerHandle:
                 return
             kind, content = pickle.loads(data)
             self.last_heard_at = time.monotonic()
-            if kind == process.HEARTBEAT:
+            if kind == commands.HEARTBEAT:
                 self.steps = content
             else:
                 self.is_busy = False
-                self.has_failed = kind == process.FAILED
+                self.has_failed = kind == commands.FAILED
                 self.result = content
 
     def raise_if_failed(self) -> None:
         """Raise the exception that the last command raised in the worker, if there was one."""
         if self.is_busy or not self.has_failed:
             return
-        failure: process.Failure = self.result
+        failure: commands.Failure = self.result
         if failure.pickled is None:
             raise WorkerError(f"An exception in {self}:\n{failure.traceback}")
         error = pickle.loads(failure.pickled)
@@ -88,3 +90,13 @@ class WorkerHandle:
 
     def _death_error(self, cause: GoneError) -> WorkerError:
         return WorkerError(f"Training stopped: {self} {cause}.")
+
+
+def end_all(handles: Sequence[CommandHandle], placement: Placement) -> None:
+    now = time.monotonic()
+    with contextlib.closing(placement):
+        for handle in handles:
+            handle.link.close_pipe()
+        for handle in handles:
+            timeout = _BUSY_CLOSE_TIMEOUT_S if handle.is_busy else _IDLE_CLOSE_TIMEOUT_S
+            handle.link.end(now + timeout)

@@ -1,11 +1,15 @@
-"""Where workers run: on this machine, or behind the same interface on a Ray cluster."""
+"""Where workers and learners run: on this machine, or behind the same interface on Ray."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
 from typing import Any, Protocol
 
 from paceline.base.processes.child import Child
-from paceline.collection.workers import process
+
+NODE_ADDRESS = "PACELINE_NODE_ADDRESS"
+"""On a cluster, this variable tells a child at which address other nodes reach its own."""
+Serve = Callable[..., None]
+"""What a child runs: `serve(connection, watcher, name, heartbeat_s)`."""
 
 
 class Link(Protocol):
@@ -23,7 +27,7 @@ class Link(Protocol):
 class Placement(Protocol):
     """Starts workers somewhere, and waits for their messages."""
 
-    def start(self, name: str, heartbeat_s: float) -> Link:
+    def start(self, serve: Serve, name: str, heartbeat_s: float) -> Link:
         """Start a worker that sends a heartbeat every `heartbeat_s` seconds while it collects."""
 
     def wait(self, links: Sequence[Any], seconds: float) -> None:
@@ -36,8 +40,8 @@ class Placement(Protocol):
 class LocalPlacement:
     """A `Placement` that starts each worker as a child of this process."""
 
-    def start(self, name: str, heartbeat_s: float) -> Child:
-        return Child(process.serve, name, heartbeat_s)
+    def start(self, serve: Serve, name: str, heartbeat_s: float) -> Child:
+        return Child(serve, name, heartbeat_s)
 
     def wait(self, links: Sequence[Child], seconds: float) -> None:
         wait([link.connection for link in links], seconds)

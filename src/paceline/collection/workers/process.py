@@ -1,27 +1,23 @@
-"""What runs in a worker: a local collector that takes commands from a pipe.
+"""What runs in a worker: a local collector that takes `commands` from a pipe.
 
-The parent sends `(command, *arguments)`. The worker answers each with `(DONE, result)` or
-`(FAILED, failure)`, and may send `(HEARTBEAT, steps)` before that. During a rollout, the parent may
-send `CANCEL`. At each of a rollout's pauses the worker sends `(PAUSED, its new rows)`, and waits
-for the bytes of the actor's weights. The worker exits when the pipe closes.
+At each of a rollout's pauses the worker also sends `(PAUSED, its new rows)`, and waits for the
+bytes of the actor's weights.
 """
 
 import contextlib
 import pickle
-import signal
-import traceback
-from typing import Any, NamedTuple
+from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from paceline.base.errors import InputError
-from paceline.base.processes.launch import ignore_signal
 from paceline.base.processes.parent_watcher import ParentWatcher
 from paceline.collection.local import LocalCollector
 from paceline.collection.protocols import Rollout, RolloutRequest
 from paceline.collection.teams.local import LocalTeamCollector
 from paceline.collection.teams.protocols import Team, TeamRequest
+from paceline.collection.workers import commands
+from paceline.collection.workers.commands import CANCEL, HEARTBEAT, Cancelled
 from paceline.collection.workers.new_rows import NewRows
 from paceline.collection.workers.registry import unpack_registrations
 from paceline.envs.agents.batch import AgentBatch
@@ -31,38 +27,12 @@ from paceline.networks.policy import Policy
 from paceline.networks.spec import Floats
 from paceline.timing.recording.recorder import Recorder
 
-DONE = "done"
-FAILED = "failed"
-HEARTBEAT = "heartbeat"
 PAUSED = "paused"
-CANCEL = b"cancel"
-
-
-class Failure(NamedTuple):
-    """An exception that a command raised in the worker."""
-
-    pickled: bytes | None
-    """The exception itself, or None if it does not survive pickling."""
-    traceback: str
-
-
-class _Cancelled(BaseException):
-    """The parent no longer wants this rollout, or is gone."""
 
 
 def serve(connection: Any, watcher: ParentWatcher, name: str, heartbeat_s: float) -> None:
-    """Answer the parent's commands until it closes the pipe."""
-    # A cluster's scheduler signals every process of a job, but the parent decides when we stop.
-    ignore_signal(signal.SIGTERM)
-    worker = _Worker(connection, name, heartbeat_s)
-    with contextlib.closing(worker), contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            data = connection.recv_bytes()
-            if data == CANCEL:  # The rollout that it refers to has already ended.
-                continue
-            with watcher.killed_at_once_on_stop():
-                answer = worker.answer(data)
-            connection.send_bytes(answer)
+    with contextlib.closing(_Worker(connection, name, heartbeat_s)) as worker:
+        commands.serve(connection, watcher, worker.run)
 
 
 class _Worker:
@@ -78,20 +48,9 @@ class _Worker:
         self._idle_since = self._recorder.clock()
         self._rows_sent = 0
 
-    def answer(self, data: bytes) -> bytes:
-        """Run a pickled command, and return the pickled answer."""
-        try:
-            command, *arguments = pickle.loads(data)
-            with self._recorder.running():
-                result = getattr(self, f"_{command}")(*arguments)
-            try:
-                return bytes(cloudpickle.dumps((DONE, result)))
-            except (pickle.PicklingError, TypeError) as error:
-                raise InputError(f"A worker cannot send its result back: {error}.") from None
-        except _Cancelled:
-            return bytes(cloudpickle.dumps((DONE, None)))
-        except Exception as error:
-            return bytes(cloudpickle.dumps((FAILED, _failure(error))))
+    def run(self, command: str, *arguments: Any) -> Any:
+        with self._recorder.running():
+            return getattr(self, f"_{command}")(*arguments)
 
     def _open(self, pickled_source: bytes, registrations: dict[str, bytes], envs: range) -> Any:
         unpack_registrations(registrations)
@@ -141,7 +100,7 @@ class _Worker:
         """Send a heartbeat unless the rollout was cancelled. Return when the next one is due."""
         if steps:
             if self._connection.poll():  # Either `CANCEL` has arrived, or the pipe has closed.
-                raise _Cancelled
+                raise Cancelled
             self._connection.send_bytes(pickle.dumps((HEARTBEAT, steps)))
         return self._recorder.clock() + self._heartbeat_s
 
@@ -151,7 +110,7 @@ class _Worker:
         self._rows_sent = row
         data = self._connection.recv_bytes()
         if data == CANCEL:
-            raise _Cancelled
+            raise Cancelled
         return np.frombuffer(data, np.float32)
 
     def _call(self, *arguments: Any) -> Any:
@@ -160,13 +119,3 @@ class _Worker:
     def close(self) -> None:
         if self._collector is not None:
             self._collector.close()
-
-
-def _failure(error: Exception) -> Failure:
-    text = "".join(traceback.format_exception(error))
-    try:
-        pickled = cloudpickle.dumps(error)
-        pickle.loads(pickled)
-    except Exception:  # Pickling can raise anything. The parent shows the traceback instead.
-        return Failure(None, text)
-    return Failure(pickled, text)

@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv
 
 from paceline.base.errors import InputError, short_repr
 from paceline.envs.adapters.dm_env import DmEnv
+from paceline.envs.adapters.envpool import Pool, is_pool
 from paceline.envs.adapters.old_gym import OldGym, takes_keyword
 from paceline.envs.adapters.sb3 import Sb3VecEnv
 
@@ -48,6 +49,8 @@ def adapt(env: Any) -> AnyEnv:
             "This is a vector of SuperSuit's, in which each agent poses as an environment. Give "
             "PPO the PettingZoo environment itself, or a function that makes it and n_envs."
         )
+    if is_pool(env):
+        return Pool(env)
     if isinstance(env, VectorEnv):
         return env
     if is_pettingzoo(env):
@@ -87,6 +90,8 @@ def innermost(env: Any) -> object:
     unwrapped = env.unwrapped
     if isinstance(unwrapped, Sb3VecEnv):
         return unwrapped.venv
+    if isinstance(unwrapped, Pool):
+        return unwrapped.env
     if isinstance(unwrapped, OldGym | DmEnv):
         return getattr(unwrapped.env, "unwrapped", unwrapped.env)
     return unwrapped

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from paceline.base.errors import short_repr
 from paceline.envs.errors import MalformedResultError
@@ -49,6 +50,41 @@ class InfoSums:
             return result
 
         return step_and_add
+
+
+class VectorInfoSums:
+    """Adds to the `InfoSums` of a whole vector at once, where its `info` has arrays of numbers."""
+
+    def __init__(self, sums: Sequence[InfoSums]) -> None:
+        self.keys = list(sums[0].totals)
+        self._sums = sums
+        self._totals = {key: np.zeros(len(sums)) for key in self.keys}
+        self._counts = {key: np.zeros(len(sums), np.int64) for key in self.keys}
+
+    def add_arrays(self, info: Mapping[str, Any], wanted: NDArray[np.bool_]) -> list[str]:
+        """Add the values of the `wanted` environments. Return the keys that need `add_one`."""
+        other_keys = []
+        for key in self.keys:
+            values: Any = info.get(key)
+            is_array = isinstance(values, np.ndarray) and values.shape == wanted.shape
+            if is_array and values.dtype.kind in "biuf":
+                counted = wanted & np.asarray(info.get(f"_{key}", True), bool) & ~np.isnan(values)
+                self._totals[key] += np.where(counted, values, 0)
+                self._counts[key] += counted
+            elif values is not None or "." in key:
+                other_keys.append(key)
+        return other_keys
+
+    def add_one(self, env: int, info: Mapping[str, Any]) -> None:
+        self._sums[env].add(info)
+
+    def hand_over(self) -> None:
+        """Move what `add_arrays` has summed into each environment's `InfoSums`."""
+        for key in self.keys:
+            columns = (self._sums, self._totals[key].tolist(), self._counts[key].tolist())
+            for sums, total, count in zip(*columns, strict=True):
+                sums.totals[key] += total
+                sums.counts[key] += count
 
 
 def _nested_value(info: Mapping[str, Any], key: str, index: int | None = None) -> Any:

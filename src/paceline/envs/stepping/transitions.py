@@ -1,5 +1,6 @@
 """The flat arrays that a batch of environments fills, and the interface of such a batch."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -117,9 +118,13 @@ class Transitions:
 
     def valid_samples(self, array: NDArray[Any]) -> NDArray[Any]:
         """Flatten a [T, N, ...] array to [n, ...], without the steps that are not `valid`."""
-        if self.valid.all():
-            return array.reshape(self.valid.size, *array.shape[2:])  # This makes no copy.
-        return array[self.valid]
+        flat = array.reshape(self.valid.size, *array.shape[2:])  # This makes no copy.
+        return flat if self._valid_indices is None else flat.take(self._valid_indices, axis=0)
+
+    @functools.cached_property
+    def _valid_indices(self) -> NDArray[np.intp] | None:
+        """It is None if every step is valid. It is first read once all the rows are filled."""
+        return None if self.valid.all() else np.flatnonzero(self.valid)
 
     def allocate_next(self, plan: SpacePlan, rows: int) -> "Transitions":
         """Allocate the next `rows` steps, starting from the last observations and masks here."""
@@ -185,6 +190,7 @@ class EnvInfo(NamedTuple):
     """
     roster: Roster | None = None
     """It is None for environments of one agent."""
+    n_workers: int = 0
 
 
 class EnvBatch(Protocol):

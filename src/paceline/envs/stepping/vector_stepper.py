@@ -47,8 +47,12 @@ class VectorStep(NamedTuple):
     truncated: Flags
     valid: Flags
     """False where next-step autoreset only reset the environment, and ignored the action."""
+    ended: Flags
     final_observations: dict[int, Any]
-    """The last observation of each episode that ended, by the index of its environment."""
+    """The last observation of each episode that ended, by the index of its environment.
+
+    Those of terminated episodes are there only if the stepper `keeps_terminal_observations`.
+    """
     stepped_at: float
     """The time at which `step` returned. With autoreset disabled, the resets come after it."""
     hidden_resets: Flags
@@ -64,13 +68,14 @@ class VectorStepper:
         self.mode = autoreset_mode(env)
         self.steps = 0
         """The number of calls to `step`, for error messages."""
-        self.masks: list[Any] | None = None
+        self.masks: Any = None
         """Each environment's mask for its next action, or None in place of a missing mask.
 
-        The whole list is None if the vector environment gives no masks.
+        It is a list, an array with a row for each, or None if the vector gives no masks.
         """
         self.resetting = np.zeros(env.num_envs, bool)
         """Which environments the next step will reset, ignoring their actions."""
+        self.keeps_terminal_observations = True
         self.keeps_final_masks = False
         self.final_masks: dict[int, Any] = {}
         """If they are kept, the last mask of each episode that has just ended, or None."""
@@ -105,9 +110,10 @@ class VectorStepper:
             terminated = self._one_per_env(terminated, bool)
             truncated = self._one_per_env(truncated, bool)
             ended = terminated | truncated
+            kept = ended if self.keeps_terminal_observations else truncated & ~terminated
             final_observations = {
                 i: self._final_observation(observations, info, i)
-                for i in ended.nonzero()[0].tolist()
+                for i in kept.nonzero()[0].tolist()
             }
         except CONVERSION_ERRORS as error:
             raise self._malformed(result, STEP_FIELDS, error) from None
@@ -120,7 +126,7 @@ class VectorStepper:
             self.resetting = ended
         elif self.mode == AutoresetMode.DISABLED:
             hidden_resets = self._all_false
-            if final_observations:
+            if ended.any():
                 reset_result = self._env.reset(options={"reset_mask": ended.copy()})
                 observations, reset_info = self._read_reset(reset_result, write, row)
         else:
@@ -133,6 +139,7 @@ class VectorStepper:
             terminated,
             truncated,
             valid,
+            ended,
             final_observations,
             stepped_at,
             hidden_resets,
@@ -173,7 +180,9 @@ class VectorStepper:
         """Update `masks`. If a reset followed the step, those that `was_reset` use `reset_info`."""
         n_envs = self._env.num_envs
         if self._mask_method is not None:
-            masks = list(self._mask_method())
+            masks = self._mask_method()
+        elif reset_info is None and _has_mask_of_each(info):
+            masks = info[MASK_KEY]
         elif MASK_KEY in info or MASK_KEY in (reset_info or ()):
             masks = masks_in_vector_info(info, n_envs)
             if reset_info is not None:
@@ -184,6 +193,10 @@ class VectorStepper:
             self.masks = None
             return
         # A finished episode may have no legal action, and its next action is ignored anyway.
+        if _is_table(masks) and len(masks) == n_envs:
+            self.masks = masks.copy()
+            self.masks[self.resetting] = 1
+            return
         self.masks = [
             None if is_resetting else mask
             for mask, is_resetting in zip(masks, self.resetting, strict=True)
@@ -202,6 +215,15 @@ class VectorStepper:
     def _malformed(self, result: Any, fields: tuple[str, ...], cause: Exception) -> InputError:
         batch_shape = (self._env.num_envs,)
         return malformed_result(result, fields, self._observation_space, cause, batch_shape)
+
+
+def _is_table(masks: Any) -> bool:
+    """Whether the masks are one array of numbers, with a flat row for each environment."""
+    return isinstance(masks, np.ndarray) and masks.ndim == 2 and masks.dtype.kind in "biuf"
+
+
+def _has_mask_of_each(info: Any) -> bool:
+    return _is_table(info.get(MASK_KEY)) and bool(np.all(info.get(f"_{MASK_KEY}", True)))
 
 
 def _copy_from_batch(space: Node, batch: Any, index: int) -> Any:

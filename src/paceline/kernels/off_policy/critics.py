@@ -6,8 +6,8 @@ from paceline.kernels.jit import helper
 from paceline.kernels.off_policy import network as net
 from paceline.kernels.off_policy import replay as batch
 from paceline.kernels.off_policy.network import Network
-from paceline.kernels.off_policy.random import fill_normal
 from paceline.kernels.off_policy.replay import Replay
+from paceline.kernels.random import fill_normal
 from paceline.kernels.simd import PANEL, Pointer, Row, Rows, at, non_literal, rows_at, total, where
 
 Work = Any

@@ -20,7 +20,7 @@ from paceline.envs.stepping.transitions import RUNNING
 from paceline.kernels import mlp
 from paceline.kernels.functions import activate
 from paceline.kernels.jit import helper, kernel
-from paceline.kernels.off_policy.random import normal, random_integer, uniform
+from paceline.kernels.random import normal, random_integer, uniform
 from paceline.kernels.simd import PANEL, Pointer, at, rows_at
 from paceline.kernels.tiles import four_dots
 

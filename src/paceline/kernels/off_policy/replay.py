@@ -22,7 +22,7 @@ from numpy import float32
 from paceline.envs.stepping.transitions import RUNNING, TRUNCATED
 from paceline.kernels.functions import clamp
 from paceline.kernels.jit import helper, kernel
-from paceline.kernels.off_policy.random import random_integer
+from paceline.kernels.random import random_integer
 from paceline.kernels.simd import PANEL, Row, Rows, at, rows_at
 
 Array = Any

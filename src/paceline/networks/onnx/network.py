@@ -1,8 +1,17 @@
 """The actor's layers as ONNX nodes, built from the stored weights without PyTorch."""
 
+import numpy as np
+
 from paceline.base.errors import InputError
 from paceline.envs.spaces.observations import Part
-from paceline.networks.extractor import IMPALA_BLOCKS, IMPALA_CHANNELS, LEAK, FeatureExtractor
+from paceline.networks.extractor import (
+    IMPALA_BLOCKS,
+    IMPALA_CHANNELS,
+    LAYER_NORM_EPSILON,
+    LEAK,
+    FeatureExtractor,
+    centered_filters,
+)
 from paceline.networks.onnx.graph import Graph
 from paceline.networks.policy import Policy
 from paceline.networks.spec import Floats
@@ -31,8 +40,12 @@ class Layers:
         bias = self._weight(f"{name}.bias{suffix}")
         return self._graph.op("Gemm", x, weight, bias, transB=1)
 
-    def _convolution(self, name: str, x: str, stride: int = 1, padding: int = 1) -> str:
-        weight = self._weight(f"{name}.weight")
+    def _convolution(
+        self, name: str, x: str, stride: int = 1, padding: int = 1, weight: Floats | None = None
+    ) -> str:
+        """`weight` replaces the stored one."""
+        if weight is None:
+            weight = self._weight(f"{name}.weight")
         bias = self._weight(f"{name}.bias")
         return self._graph.op("Conv", x, weight, bias, strides=[stride] * 2, pads=[padding] * 4)
 
@@ -118,9 +131,23 @@ class Layers:
         if kind == "impala":
             x = activate(self._impala(name, x))
         for number, layer in enumerate(extractor.convolutions_for(image)):
-            x = self._convolution(f"{name}.convolutions.{number}", x, layer.stride, layer.padding)
-            x = activate(x)
-        return activate(self._linear(f"{name}.linear", op("Flatten", x)))
+            prefix = f"{name}.convolutions.{number}"
+            weight = self._weight(f"{prefix}.weight")
+            if kind == "small":
+                weight = centered_filters(weight, number)
+            x = activate(self._convolution(prefix, x, layer.stride, layer.padding, weight))
+        x = self._linear(f"{name}.linear", op("Flatten", x))
+        if kind == "small":
+            x = self._layer_norm(x, extractor.features_dim)
+        return activate(x)
+
+    def _layer_norm(self, x: str, size: int) -> str:
+        """Means are taken as products, which are written alike in every version of ONNX."""
+        op = self._graph.op
+        averaging = np.full((size, 1), 1 / size, np.float32)
+        deviations = op("Sub", x, op("MatMul", x, averaging))
+        variance = op("MatMul", op("Mul", deviations, deviations), averaging)
+        return op("Div", deviations, op("Sqrt", op("Add", variance, LAYER_NORM_EPSILON)))
 
     def _impala(self, name: str, x: str) -> str:
         op = self._graph.op

@@ -15,18 +15,30 @@ from torch.nn import functional
 from paceline.networks.extractor import (
     IMPALA_BLOCKS,
     IMPALA_CHANNELS,
+    LAYER_NORM_EPSILON,
     LEAK,
     Convolutions,
+    centered_filters,
     side_after,
 )
 from paceline.networks.torch.runtime import image_layout
 
 _VALUES_PER_CHUNK = 2**20
 """On the CPU, the images that are convolved at a time hold about this many values."""
+_MIN_IMAGES_FOR_ONEDNN = 128
+"""From this many images, the linear layer runs as a convolution that covers the whole input.
+
+PyTorch gives that to oneDNN, which on AMD's CPUs is faster than the MKL that it multiplies with.
+"""
+_Layer = tuple[Tensor, Tensor, tuple[int, int]]
+"""A convolution's weight, bias and stride."""
 
 
 class ConvolutionStack(nn.Module):
     """Convolutions, then a linear layer, each with a ReLU that may be leaky.
+
+    If it is `normalized`, its filters are centred, and the linear layer's output goes through layer
+    normalisation without weights of its own (Ba et al., 2016).
 
     `arrange` adds the first convolution's padding. If its stride s divides its kernel size, it runs
     as space-to-depth along the width. Each block of s neighbours in a row becomes one pixel with s
@@ -50,6 +62,7 @@ class ConvolutionStack(nn.Module):
         features: int,
         leaky: bool,
         divisor: int = 255,
+        normalized: bool = False,
     ) -> None:
         super().__init__()
         channels, height, width = shape
@@ -63,6 +76,7 @@ class ConvolutionStack(nn.Module):
         self._block_width = first.stride if first.kernel % first.stride == 0 else 1
         self._paddings = [layer.padding for layer in layers]
         self._divisor = divisor
+        self._normalized = normalized
         self._leak = LEAK if leaky else 0.0
         self._direct: Callable[..., Tensor] | None = None
         """`direct.convolve`, if that takes the place of PyTorch's convolutions."""
@@ -92,28 +106,47 @@ class ConvolutionStack(nn.Module):
         return blocks.contiguous().flatten(3).view(torch.uint8)
 
     def forward(self, arranged: Tensor) -> Tensor:
-        first: nn.Conv2d
-        first, *others = self.convolutions  # type: ignore[assignment]
-        weight = _split_into_blocks(first.weight, self._block_width).flatten(3).permute(0, 3, 1, 2)
-        weight = weight / self._divisor  # That takes the place of scaling the many pixels.
-        stride = first.stride[0], first.stride[1] // self._block_width
-        if self._direct is not None:
-            parts: list[Any] = [(weight, first.bias, stride)]
-            parts += [(layer.weight, layer.bias, layer.stride) for layer in others]
-            borders = [*self._paddings[1:], 0]
-            layers = [(*part, border) for part, border in zip(parts, borders, strict=True)]
-            x = self._direct(arranged, layers, self._leak)
-            return self._activate(self.linear(x.permute(0, 3, 1, 2).flatten(1)))
+        layers: list[_Layer] = []
+        convolution: Any
+        for number, convolution in enumerate(self.convolutions):
+            weight, stride = convolution.weight, convolution.stride
+            if self._normalized:
+                weight = centered_filters(weight, number)
+            if number == 0:
+                weight = _split_into_blocks(weight, self._block_width).flatten(3)
+                # Dividing the weight takes the place of scaling the many pixels.
+                weight = weight.permute(0, 3, 1, 2) / self._divisor
+                stride = stride[0], stride[1] // self._block_width
+            layers.append((weight, convolution.bias, stride))
+        run = self._run_on_torch if self._direct is None else self._run_on_own_kernels
+        features = run(arranged, layers)
+        if self._normalized:
+            features = functional.layer_norm(features, features.shape[1:], eps=LAYER_NORM_EPSILON)
+        return self._activate(features)
 
-        weight = _in_best_layout(weight)
+    def _run_on_torch(self, arranged: Tensor, layers: list[_Layer]) -> Tensor:
+        """Return the linear layer's output, before its activation."""
+        (first_weight, first_bias, first_stride), *others = layers
+        first_weight = _in_best_layout(first_weight)
 
         def convolve(x: Tensor) -> Tensor:
-            x = functional.conv2d(x.to(weight.dtype), weight, first.bias, stride)
-            for layer in others:
-                x = layer(self._activate(x))
+            x = functional.conv2d(x.to(first_weight.dtype), first_weight, first_bias, first_stride)
+            for layer, padding in zip(others, self._paddings[1:], strict=True):
+                x = functional.conv2d(self._activate(x), *layer, padding)
             return self._activate(x)
 
-        return self._activate(self.linear(_convolve_in_chunks(convolve, arranged)))
+        features: Tensor = self.linear(_convolve_in_chunks(convolve, arranged))
+        return features
+
+    def _run_on_own_kernels(self, arranged: Tensor, layers: list[_Layer]) -> Tensor:
+        assert self._direct is not None
+        borders = [*self._paddings[1:], 0]
+        bordered = [(*layer, border) for layer, border in zip(layers, borders, strict=True)]
+        x = self._direct(arranged, bordered, self._leak).permute(0, 3, 1, 2)
+        weight, bias = self.linear.weight, self.linear.bias
+        if len(x) < _MIN_IMAGES_FOR_ONEDNN:
+            return functional.linear(x.flatten(1), weight, bias)
+        return functional.conv2d(x, weight.unflatten(1, x.shape[1:]), bias).flatten(1)
 
 
 def _convolve_in_chunks(convolve: Callable[[Tensor], Tensor], arranged: Tensor) -> Tensor:

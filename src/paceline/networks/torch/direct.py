@@ -1,8 +1,8 @@
 """Run a stack of convolutions on `kernels.convolution`, as a function that autograd can follow.
 
-This is for CPUs that have AVX2 but not AVX-512. On those, PyTorch's backward pass reaches little
-more than half of the cores' peak speed. `kernels.convolution` gives the equations, and describes
-the arrays and the sizes K and C.
+This is for CPUs with AVX2 or AVX-512. The kernels compute a still background only once, and with
+AVX2 PyTorch's backward pass reaches little more than half of the cores' peak speed.
+`kernels.convolution` gives the equations, and describes the arrays and the sizes K and C.
 """
 
 import ctypes
@@ -23,7 +23,12 @@ from paceline.kernels.simd import BLOCK
 
 Bytes = NDArray[np.uint8]
 
-KERNELS = [convolution.mark_inputs, convolution.mark_outputs, convolution.forward, convolution.backward]
+KERNELS = [
+    convolution.mark_inputs,
+    convolution.mark_outputs,
+    convolution.forward,
+    convolution.backward,
+]
 _IMAGES_PER_JOB = convolution.MAX_IMAGES
 """Threads take this many images at a time. The jobs' gradients are summed in a fixed order, so the
 result does not depend on the number of threads."""
@@ -43,12 +48,8 @@ def supports(out_channels: Sequence[int]) -> bool:
     return all(count % BLOCK == 0 for count in out_channels)
 
 
-class Layer(NamedTuple):
-    weight: Tensor
-    bias: Tensor
-    stride: tuple[int, int]
-    border: int
-    """The zeros to put around the output, which are the padding of the next layer."""
+Layer = tuple[Tensor, Tensor, tuple[int, int], int]
+"""A weight, a bias, a stride, and the output's border of zeros, which pads the next layer."""
 
 
 class _Geometry(NamedTuple):

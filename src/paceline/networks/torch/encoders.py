@@ -41,6 +41,7 @@ def _image_encoder(image: Part, extractor: FeatureExtractor) -> nn.Module:
         extractor.features_dim,
         leaky=name == "simple",
         divisor=image.divisor,
+        normalized=name == "small",
     )
 
 

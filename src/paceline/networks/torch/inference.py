@@ -7,6 +7,7 @@ from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.normalizer import Scaling
 from paceline.networks.spec import Floats, NetworkSpec, Weights
 from paceline.networks.torch.network import Network
+from paceline.networks.torch.transfer import upload
 
 
 class Inference:
@@ -34,7 +35,7 @@ class Inference:
     ) -> tuple[Floats, Floats, Floats]:
         """Normalise the observations, and return the actor's outputs, values and next states."""
         arrays = (self._scaling.apply(observed.vectors), observed.pixels, hidden_states)
-        vectors, pixels, states = (torch.from_numpy(each).to(self._device) for each in arrays)
+        vectors, pixels, states = (upload(each, self._device) for each in arrays)
         outputs, values, next_states = self._network(vectors, self._network.arrange(pixels), states)
         if next_states is not None:
             hidden_states = next_states.cpu().numpy()

@@ -15,11 +15,12 @@ from torch.nn import functional
 
 from paceline.base.errors import InputError
 from paceline.envs.spaces.plan import SpacePlan
-from paceline.networks.spec import NetworkSpec, Weights
+from paceline.networks.spec import Floats, NetworkSpec, Weights
 from paceline.networks.torch.convolutions import ConvolutionStack
 from paceline.networks.torch.encoders import BuiltInEncoder, CustomEncoder
 from paceline.networks.torch.runtime import image_layout, seeded
 from paceline.networks.torch.sequences import Sequences, step_lstm, unroll
+from paceline.networks.torch.transfer import Snapshot, to_numpy
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh_,
@@ -138,20 +139,24 @@ class Network(nn.Module):
                 module.use_own_kernels()
         return self
 
-    def get_weights(self) -> Weights:
+    def get_weights(self) -> dict[str, Floats]:
         return {name: to_numpy(tensor) for name, tensor in self.state_dict().items()}
 
     def set_weights(self, weights: Weights) -> "Network":
         current = self.state_dict()
-        for name in {**current, **weights}:
-            saved = _describe_shape(weights, name)
+        if isinstance(weights, Snapshot):
+            tensors = weights.tensors
+        else:
+            tensors = {name: torch.tensor(array) for name, array in weights.items()}
+        for name in {**current, **tensors}:
+            saved = _describe_shape(tensors, name)
             needed = _describe_shape(current, name)
             if saved != needed:
                 raise InputError(
                     f"The saved weights do not fit the network: {name} was {saved} and is now "
                     f"{needed}."
                 )
-        self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        self.load_state_dict(tensors)
         return self
 
 
@@ -163,17 +168,10 @@ def _linear_layers(widths: tuple[int, ...]) -> nn.ModuleList:
     return nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
 
 
-def to_numpy(tensor: Tensor) -> Any:
-    """Return a contiguous copy, in float32 unless the tensor holds integers or booleans."""
-    dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
-    layout = torch.contiguous_format
-    return tensor.detach().to("cpu", dtype, copy=True, memory_format=layout).numpy()
-
-
 def initial_weights(plan: SpacePlan, spec: NetworkSpec, rng: np.random.Generator) -> Weights:
     """Initialise as SB3 does. The user's module keeps its own weights, which may be pretrained."""
     network = Network(plan, spec, int(rng.integers(2**63)))
-    weights = network.get_weights() | spec.actor.initial_head_weights()
+    weights = {**network.get_weights(), **spec.actor.initial_head_weights()}
     output_gains = {getattr(network, name)[-1]: mlp.output_gain for name, mlp in spec.mlps.items()}
     custom_encoders = [
         encoder for encoder in network.encoders if isinstance(encoder, CustomEncoder)

@@ -6,7 +6,8 @@ from torch.optim.adam import adam
 
 from paceline.networks.adam import AdamState
 from paceline.networks.spec import Weights
-from paceline.networks.torch.network import to_numpy
+from paceline.networks.torch.distributed import Group
+from paceline.networks.torch.transfer import Snapshot
 
 _NEGLIGIBLE = 1e-30
 """A smaller moment is set to 0, since it would decay into denormal numbers, which are slow."""
@@ -35,11 +36,26 @@ class Optimizer:
                 moments[name].copy_(torch.tensor(saved[name]))
         return moments
 
-    def backward_and_clip(self, loss: Tensor, max_norm: float) -> Tensor:
-        """Compute the gradient, clip its global norm, and return that norm before clipping."""
+    def backward(self, loss: Tensor) -> None:
         for parameter in self._parameters.values():
             parameter.grad = None
         loss.backward()
+
+    def add_up_gradients(self, group: Group, others: list[Tensor]) -> list[Tensor]:
+        """Replace the gradient with its sum over the group. Return the sums of `others` too."""
+        gradients = []
+        for parameter in self._parameters.values():
+            if parameter.requires_grad:
+                if parameter.grad is None:  # Another learner's samples may have used it.
+                    parameter.grad = torch.zeros_like(parameter)
+                gradients.append(parameter.grad)
+        sums = group.add_up([*gradients, *others])
+        for gradient, total in zip(gradients, sums, strict=False):
+            gradient.copy_(total)
+        return sums[len(gradients) :]
+
+    def clip(self, max_norm: float) -> Tensor:
+        """Clip the gradient's global norm, and return that norm before clipping."""
         return nn.utils.clip_grad_norm_(self._parameters.values(), max_norm)
 
     @torch.no_grad()
@@ -64,6 +80,12 @@ class Optimizer:
             maximize=False,
         )
 
+    @torch.no_grad()
+    def largest_weights(self) -> dict[str, float]:
+        """Return the largest absolute value in each parameter that has any."""
+        largest = {name: p.abs().max() for name, p in self._parameters.items() if p.numel()}
+        return dict(zip(largest, torch.stack(list(largest.values())).tolist(), strict=True))
+
     def state(self) -> AdamState:
         """Set the negligible moments to 0, and return a copy of the state."""
         for moments in (self._first_moments, self._second_moments):
@@ -72,7 +94,7 @@ class Optimizer:
                 # `hardshrink` would keep that too, but MPS lacks it before PyTorch 2.8.
                 moment.masked_fill_(moment.abs() <= _NEGLIGIBLE, 0)
         return AdamState(
-            {name: to_numpy(moment) for name, moment in self._first_moments.items()},
-            {name: to_numpy(moment) for name, moment in self._second_moments.items()},
+            Snapshot(self._first_moments),
+            Snapshot(self._second_moments),
             int(torch.stack(list(self._steps.values())).max()),
         )

@@ -1,5 +1,6 @@
 """Minibatches for a network with an LSTM. They hold sequences: consecutive steps of one episode."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from paceline.networks.torch.runtime import compiles_each_shape
+from paceline.networks.torch.transfer import upload
 
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -48,16 +50,16 @@ def _steps_since_start(is_start: Flags) -> Indices:
 
 
 def lay_out(
-    order: Indices, starts_sequence: Flags, batch_size: int, device: torch.device
+    order: Indices, starts_sequence: Flags, sizes: Sequence[int], device: torch.device
 ) -> list[Sequences]:
-    """Split the result of `shuffle_sequences` into minibatches, and return each one's grid.
+    """Split the result of `shuffle_sequences` into minibatches of `sizes`, and return their grids.
 
     Where a minibatch ends inside a sequence, the rest becomes a sequence of the next minibatch.
     """
-    minibatch_starts = np.arange(0, len(order), batch_size)
+    minibatch_starts = np.cumsum(sizes) - sizes
     starts_sequence = starts_sequence.copy()
     starts_sequence[minibatch_starts] = True
-    minibatch_of = np.arange(len(order)) // batch_size
+    minibatch_of = np.repeat(np.arange(len(sizes)), sizes)
     sequence_of = np.cumsum(starts_sequence) - 1
     # In its minibatch's grid, a sample's row is its step, and its column is its sequence.
     rows = _steps_since_start(starts_sequence)
@@ -70,9 +72,9 @@ def lay_out(
         counts, lengths = _next_power_of_two(counts), _next_power_of_two(lengths)
         # The added columns repeat other columns' first states. None of their outputs is used.
         first_indices = np.concatenate(list(map(np.resize, groups, counts)))
-    positions = torch.from_numpy(rows * counts[minibatch_of] + columns).to(device)
-    first_samples = torch.from_numpy(first_indices).to(device)
-    fields = positions.split(batch_size), first_samples.split(counts.tolist()), lengths.tolist()
+    positions = upload(rows * counts[minibatch_of] + columns, device)
+    first_samples = upload(first_indices, device)
+    fields = positions.split(list(sizes)), first_samples.split(counts.tolist()), lengths.tolist()
     return [Sequences(*values) for values in zip(*fields, strict=True)]
 
 

@@ -147,7 +147,7 @@ def _registered_env(model: Any) -> tuple[str | None, dict[str, Any]]:
 
 
 def _weights(model: Any, spec: NetworkSpec) -> Weights:
-    weights = spec.actor.initial_head_weights()  # SB3 has only those that it trains.
+    weights = dict(spec.actor.initial_head_weights())  # SB3 has only those that it trains.
     for name, parts in tensors_of(model).items():
         arrays = [part.detach().cpu().numpy() for part in parts]
         weights[name] = np.concatenate(arrays).astype(np.float32)

@@ -114,7 +114,6 @@ class BehaviorTrainer(OffPolicyLoop):
             self._context.seed,
             self._n_requests,
             rows=rows,
-            noise_rows=math.ceil(rows * self._decisions_per_row),
             is_first=is_first,
             log_info=settings.log_info,
             acts_at_random=state.steps < settings.learning_starts,

@@ -21,7 +21,7 @@ from paceline.networks.adam import AdamState
 from paceline.networks.spec import NetworkSpec, Weights
 from paceline.settings.off_policy import OffPolicySettings
 from paceline.training.algorithm import Metrics
-from paceline.training.bookkeeping import require_usable
+from paceline.training.bookkeeping import largest_values, require_usable
 from paceline.training.off_policy.threads import UpdateThreads
 from paceline.training.replay.buffer import ReplayBuffer
 from paceline.training.state import TARGET_PREFIX, TrainerState, TrainingState
@@ -168,7 +168,7 @@ class Learner(ABC, Generic[_Settings]):
         for name, value in losses.items():
             if name.endswith("loss") and value is not None and not math.isfinite(value):
                 raise NonFiniteError(f"{name} is {value}")
-        require_usable(self.weights())
+        require_usable(largest_values(self.weights()))
         raise NonFiniteError("the weights or their gradient are too large")
 
     def weights(self) -> Weights:
@@ -177,7 +177,7 @@ class Learner(ABC, Generic[_Settings]):
     def trainer_state(self) -> TrainerState:
         first_moments = self._read(FIRST_MOMENT, self._stores)
         second_moments = self._read(SECOND_MOMENT, self._stores)
-        arrays = AdamState(first_moments, second_moments, self.updates).to_arrays()
+        arrays = dict(AdamState(first_moments, second_moments, self.updates).to_arrays())
         for name, target in self._read(TARGET, self._networks_with_targets).items():
             arrays[TARGET_PREFIX + name] = target
         actor_updates = self.updates // self._policy_delay + self._actor_steps_offset

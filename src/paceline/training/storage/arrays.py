@@ -1,7 +1,7 @@
 """One policy's training state as a header and named arrays, and back again."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -17,12 +17,14 @@ from paceline.timing.data.stats import Count
 from paceline.training.algorithm import Algorithm
 from paceline.training.state import (
     TRAINER_PREFIXES,
+    AdaptedRate,
     EpisodeStatistics,
     TrainerState,
     TrainingState,
 )
 
 _NOT_WEIGHTS = ("obs.", "return.", *TRAINER_PREFIXES)
+_Rate = Annotated[float, msgspec.Meta(ge=0)]
 
 
 class PolicyHeader(msgspec.Struct, omit_defaults=True):
@@ -35,6 +37,7 @@ class PolicyHeader(msgspec.Struct, omit_defaults=True):
     adam_steps: Count | None = None
     is_masked: bool = False
     counters: dict[str, Count] = {}
+    adapted_rate: tuple[_Rate, _Rate] | None = None
 
 
 def store(state: TrainingState, is_checkpoint: bool) -> tuple[PolicyHeader, Tensors]:
@@ -52,6 +55,7 @@ def store(state: TrainingState, is_checkpoint: bool) -> tuple[PolicyHeader, Tens
     if is_checkpoint and state.trainer_state is not None:
         header.adam_steps = state.trainer_state.adam_steps
         header.counters = dict(state.trainer_state.counters)
+        header.adapted_rate = state.trainer_state.adapted_rate
         tensors |= state.trainer_state.arrays
     return header, tensors
 
@@ -88,7 +92,8 @@ def restore(
     trainer_state = None
     if header.adam_steps is not None:
         arrays = _read_trainer_arrays(tensors, policy, algorithm)
-        trainer_state = TrainerState(header.adam_steps, arrays, header.counters)
+        rate = None if header.adapted_rate is None else AdaptedRate(*header.adapted_rate)
+        trainer_state = TrainerState(header.adam_steps, arrays, header.counters, rate)
     return TrainingState(
         policy,
         trainer_state,

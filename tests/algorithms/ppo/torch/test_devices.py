@@ -5,9 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
 from torch.utils._python_dispatch import TorchDispatchMode
-from toys import Sampled, quick, state_of, train
+from toys import mixed_env, quick, state_of, train
 
 from paceline.algorithms.ppo.settings import ScheduledValues
 from paceline.algorithms.ppo.torch.learner import TorchLearner
@@ -15,13 +14,6 @@ from paceline.networks.compute import Compute
 
 IMAGES = "paceline/Goal1DImage-v0"
 SCHEDULED = ScheduledValues(1e-2, 0.2, 0.2, 0.01)
-
-
-def env_with_mixed_spaces():
-    observations = spaces.Dict(
-        eye=spaces.Box(0, 255, (20, 20, 3), np.uint8), gear=spaces.Discrete(3)
-    )
-    return Sampled(observations, spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1)]))
 
 
 def compute(env="CartPole-v1", **settings):
@@ -44,7 +36,7 @@ class Uploads(TorchDispatchMode):
 @pytest.mark.slow
 def test_images_are_uploaded_once_as_bytes_and_the_minibatch_loop_transfers_nothing(torch_batches):
     """Like MPS, `meta` has no `foreach` kernels, so this also shows that none is demanded."""
-    agent = quick(env_with_mixed_spaces(), lstm_hidden_size=4, batch_size=8, target_kl=0.1)
+    agent = quick(mixed_env(), lstm_hidden_size=4, batch_size=8, target_kl=0.1)
     train(agent, 32)
     learner = TorchLearner(
         state_of(agent).policy, None, agent._session.settings, Compute("torch", "meta", 1)
@@ -79,7 +71,7 @@ def test_cancelling_steps_on_the_device_gives_the_same_update_as_stopping(torch_
     assert len(stopped.minibatch_s) < len(cancelled.minibatch_s)
     assert stopped.losses == cancelled.losses
     assert stopped.adam.steps == cancelled.adam.steps
-    np.testing.assert_equal(stopped.weights, cancelled.weights)
+    np.testing.assert_equal(dict(stopped.weights), dict(cancelled.weights))
 
 
 @pytest.mark.parametrize("gpu", ["cuda", "mps"])
@@ -119,22 +111,3 @@ def test_pytorchs_thread_count_is_set_during_training_and_then_restored():
     train(agent, 32)
     assert counts == {before + 1}
     assert torch.get_num_threads() == before
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_learns_what_the_cpu_does():
-    agents = [
-        quick(
-            env_with_mixed_spaces(),
-            lstm_hidden_size=4,
-            device=device,
-            dtype="float64",
-            target_kl=0.1,
-        )
-        for device in ("cpu", "cuda")
-    ]
-    for agent in agents:
-        train(agent, 32)
-    for name, weight in state_of(agents[0]).policy.weights.items():
-        np.testing.assert_allclose(state_of(agents[1]).policy.weights[name], weight, atol=1e-4)

@@ -34,6 +34,7 @@ from paceline.kernels.parameters import (
 )
 from paceline.networks.adam import AdamState
 from paceline.networks.spec import Floats, NetworkSpec, Weights
+from paceline.training.bookkeeping import largest_values
 
 FUSED_KERNELS = (update.train_minibatch, mlp.predict_values)
 _LOSS_COLUMNS = [getattr(loss, name.upper()) for name in LOSSES]
@@ -135,7 +136,8 @@ class FusedLearner:
             self._store.read(SECOND_MOMENT),
             int(self._hyperparameters[loss.ADAM_STEPS]),
         )
-        return Update.of(self._store.read(PARAMETERS), adam, epochs, durations)
+        weights = self._store.read(PARAMETERS)
+        return Update.of(weights, largest_values(weights), adam, epochs, durations)
 
     def _sample_table(self, batch: Batch) -> Floats:
         """Put each sample's numbers side by side, so that reading it touches few cache lines."""
@@ -179,6 +181,9 @@ class FusedLearner:
             require_finite(epochs[-1])
         self._last_minibatch = (first, first + batch_size)
         return epochs, durations
+
+    def close(self) -> None:
+        """It holds only arrays."""
 
     def gradient(self) -> Weights:
         """The clipped gradient on the latest minibatch, at the current weights."""

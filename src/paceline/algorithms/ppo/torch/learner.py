@@ -18,16 +18,19 @@ from paceline.algorithms.ppo.learner import (
     require_finite,
 )
 from paceline.algorithms.ppo.settings import PPOSettings, ScheduledValues
-from paceline.algorithms.ppo.torch.loss import Categoricals, Targets, ppo_loss
+from paceline.algorithms.ppo.torch.loss import Categoricals, Targets, ppo_loss, standardized
+from paceline.algorithms.ppo.torch.shares import shares_of
 from paceline.envs.stepping.transitions import ProgressCallback
 from paceline.networks.adam import AdamState
 from paceline.networks.compute import Compute
 from paceline.networks.policy import Policy
 from paceline.networks.spec import Floats
+from paceline.networks.torch.distributed import Group
 from paceline.networks.torch.network import Network
 from paceline.networks.torch.optimizer import Optimizer
 from paceline.networks.torch.runtime import seeded, using_threads
 from paceline.networks.torch.sequences import Sequences, lay_out, shuffle_sequences
+from paceline.networks.torch.transfer import Snapshot, upload
 
 
 class _Samples(NamedTuple):
@@ -44,6 +47,8 @@ class _Minibatch(NamedTuple):
     vectors: Tensor
     targets: Targets
     sequences: Sequences | None
+    weight: float
+    """These samples' share of the whole minibatch, of which other learners have the rest."""
 
 
 class _MinibatchClock:
@@ -73,11 +78,17 @@ class _MinibatchClock:
 
 
 class TorchLearner:
-    """A `Learner` for any network, on any device."""
+    """A `Learner` for any network, on any device. In a `group`, it shares out each minibatch."""
 
     def __init__(
-        self, policy: Policy, adam: AdamState | None, settings: PPOSettings, compute: Compute
+        self,
+        policy: Policy,
+        adam: AdamState | None,
+        settings: PPOSettings,
+        compute: Compute,
+        group: Group | None = None,
     ) -> None:
+        self._group = group
         self._settings = settings
         self._threads = compute.threads
         self._device = torch.device(compute.device)
@@ -108,6 +119,8 @@ class TorchLearner:
         clock = _MinibatchClock(on_progress, len(batch.inputs))
         # The user's module may draw random numbers, for dropout and the like.
         seed = int(rng.integers(2**63)) if self._has_custom_encoder else 0
+        if self._group is not None:
+            seed += self._group.rank
         with using_threads(self._threads), seeded(seed, self._device), torch.enable_grad():
             samples = self._upload(batch)
             for _ in range(self._settings.n_epochs):
@@ -124,12 +137,16 @@ class TorchLearner:
                 require_finite(epochs[-1])
                 if is_stopped.any():
                     break
-            weights, adam = self._network.get_weights(), self._optimizer.state()
-        return Update.of(weights, adam, epochs, clock.durations)
+            weights = Snapshot(self._network.state_dict())
+            largest, adam = self._optimizer.largest_weights(), self._optimizer.state()
+        return Update.of(weights, largest, adam, epochs, clock.durations)
+
+    def close(self) -> None:
+        """It holds only tensors."""
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         dtype = self._dtype if array.dtype.kind == "f" else None
-        return torch.from_numpy(np.ascontiguousarray(array)).to(self._device, dtype)
+        return upload(array, self._device, dtype)
 
     def _upload(self, batch: Batch) -> _Samples:
         choices, gaussian_samples = np.split(batch.actions, [self._categoricals.count], axis=1)
@@ -151,20 +168,35 @@ class TorchLearner:
         self, samples: _Samples, batch: Batch, rng: np.random.Generator
     ) -> Iterator[_Minibatch]:
         """Split the samples into minibatches. Images are large, so each minibatch picks its own."""
-        size = self._settings.batch_size
-        sequences: list[Sequences] | list[None]
+        settings = self._settings
         if self._has_lstm:
-            order, starts_sequence = shuffle_sequences(
-                batch.episodes, self._settings.sequence_length, rng
-            )
-            sequences = lay_out(order, starts_sequence, size, self._device)
+            order, may_cut = shuffle_sequences(batch.episodes, settings.sequence_length, rng)
         else:
             order = rng.permutation(len(batch.inputs))
-            sequences = [None] * len(order[::size])
-        indices = self._tensor(order)
-        vectors = samples.vectors[indices].split(size)
-        targets = map(Targets, *(field[indices].split(size) for field in samples.targets))
-        return map(_Minibatch, indices.split(size), vectors, targets, sequences)
+            may_cut = np.ones(len(order), bool)
+        rank, n_learners = self._group or (0, 1)
+        shares = shares_of(may_cut, settings.batch_size, rank, n_learners)
+        sizes = [len(share.own) for share in shares]
+        own = np.concatenate([np.arange(share.own.start, share.own.stop) for share in shares])
+        sequences: list[Sequences] | list[None] = [None] * len(shares)
+        if self._has_lstm:
+            sequences = lay_out(order[own], may_cut[own], sizes, self._device)
+        indices = self._tensor(order[own])
+        targets = Targets._make(field[indices] for field in samples.targets)
+        if settings.normalize_advantage:
+            by_minibatch = samples.targets.advantages[self._tensor(order)].split(
+                settings.batch_size
+            )
+            advantages = torch.cat(list(map(standardized, by_minibatch)))
+            targets = targets._replace(advantages=advantages[self._tensor(own)])
+        return map(
+            _Minibatch,
+            indices.split(sizes),
+            samples.vectors[indices].split(sizes),
+            map(Targets, *(field.split(sizes) for field in targets)),
+            sequences,
+            (share.weight for share in shares),
+        )
 
     def _epoch(
         self,
@@ -181,8 +213,8 @@ class TorchLearner:
         cells = []
         stopped = torch.zeros((), dtype=self._dtype, device=self._device)
         for minibatch in minibatches:
-            loss, metrics = self._loss(samples, minibatch, scheduled)
-            metrics["grad_norm"] = self._optimizer.backward_and_clip(loss, settings.max_grad_norm)
+            metrics = self._compute_gradient(samples, minibatch, scheduled)
+            metrics["grad_norm"] = self._optimizer.clip(settings.max_grad_norm)
             cancel_flag = None
             has_stopped = False
             if settings.target_kl is not None:
@@ -199,10 +231,23 @@ class TorchLearner:
                 break
         return torch.stack(cells).view(-1, len(LOSSES) + 1)
 
+    def _compute_gradient(
+        self, samples: _Samples, minibatch: _Minibatch, scheduled: ScheduledValues
+    ) -> dict[str, Tensor]:
+        """Leave the whole minibatch's gradient in the network, and return its metrics."""
+        loss, metrics = self._loss(samples, minibatch, scheduled)
+        if self._group is None:
+            self._optimizer.backward(loss)
+            return metrics
+        # Each term of the loss is a mean over samples, and so the shares' means add up by weight.
+        self._optimizer.backward(loss * minibatch.weight)
+        parts = [value.detach() * minibatch.weight for value in metrics.values()]
+        return dict(zip(metrics, self._optimizer.add_up_gradients(self._group, parts), strict=True))
+
     def _loss(
         self, samples: _Samples, minibatch: _Minibatch, scheduled: ScheduledValues
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        indices, vectors, targets, sequences = minibatch
+        indices, vectors, targets, sequences, _ = minibatch
         images = [each.index_select(0, indices) for each in samples.images]
         hidden_states = None
         if sequences is not None:

@@ -98,6 +98,13 @@ def _value_loss(
     return errors.mean()
 
 
+def standardized(advantages: Tensor) -> Tensor:
+    if len(advantages) == 1:
+        return advantages
+    std, mean = torch.std_mean(advantages)
+    return (advantages - mean) / (std + 1e-8)
+
+
 def ppo_loss(
     outputs: Tensor,
     values: Tensor,
@@ -107,12 +114,9 @@ def ppo_loss(
     scheduled: ScheduledValues,
     settings: PPOSettings,
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """Return the loss to minimise, and its metrics."""
+    """Return the loss to minimise, and its metrics. The advantages are taken as they are."""
     log_probs, entropy = _log_probs_and_entropy(outputs, log_std, categoricals, targets)
     advantages = targets.advantages
-    if settings.normalize_advantage and len(advantages) > 1:
-        std, mean = torch.std_mean(advantages)
-        advantages = (advantages - mean) / (std + 1e-8)
     log_ratio = log_probs - targets.log_probs
     ratio = log_ratio.exp()
     clipped_ratio = ratio.clamp(1 - scheduled.clip_range, 1 + scheduled.clip_range)

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 
-from paceline.kernels.off_policy.random import fill_normal, normal, random_integer, uniform
+from paceline.kernels.random import fill_normal, normal, random_integer, uniform
 from paceline.kernels.simd import PANEL, at
 
 pytestmark = pytest.mark.slow

@@ -5,11 +5,12 @@ is SplitMix64, from Steele et al. (2014), "Fast splittable pseudorandom number g
 """
 
 import math
+from typing import Any
 
 from numpy import float32, int32, int64, uint64
 
 from paceline.kernels.functions import log
-from paceline.kernels.jit import helper
+from paceline.kernels.jit import helper, kernel
 from paceline.kernels.simd import PANEL, Pointer, rows_at, square_root
 
 _GOLDEN_RATIO = uint64(0x9E3779B97F4A7C15)
@@ -55,3 +56,21 @@ def fill_normal(row: Pointer, key: int, first_counter: int) -> None:
     u = angle * angle  # The sine's Taylor series follows, up to the 11th power.
     series = ((u * (-1 / 39916800) + 1 / 362880) * u - 1 / 5040) * u + 1 / 120
     rows[0] = radius * angle * ((series * u - 1 / 6) * u + 1.0)
+
+
+@kernel("void(f4[:, :, ::1], i8, i8, i8, i8)")
+def fill_action_noise(noise: Any, n_choices: int, key: int, first_env: int, first_row: int) -> None:
+    """Fill [T, N, K + D] `noise`: uniform for K choices, and standard normal for D dimensions.
+
+    Each environment has a stream of its own, so a number depends only on the key, the index of its
+    environment within the run, its row and its column.
+    """
+    n_rows, n_envs, size = noise.shape
+    for row in range(n_rows):
+        counter = (first_row + row) * size
+        for env in range(n_envs):
+            stream = random_integer(key, first_env + env)
+            for column in range(n_choices):
+                noise[row, env, column] = uniform(stream, 2 * (counter + column))
+            for column in range(n_choices, size):
+                noise[row, env, column] = normal(stream, counter + column)

@@ -15,6 +15,7 @@ import llvmlite
 import numba
 from numba.core import serialize
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from paceline.base.files import write_atomically
 from paceline.base.imports import garbage_collection_paused
@@ -30,8 +31,13 @@ class KernelCache(FunctionCache):
         self._cache_file: Any = _CheckedFiles(Path(self.cache_path), self._impl.filename_base)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with garbage_collection_paused():  # The first load imports most of Numba, and SciPy.
-            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        """Numba's own first loads all that its compiler needs, which takes a quarter of a second.
+
+        Code that is already compiled needs only the runtime.
+        """
+        with garbage_collection_paused():
+            rtsys.initialize(target_context)  # type: ignore[no-untyped-call]
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # On a full disk the kernel still works, only uncached.

@@ -42,11 +42,11 @@ RECIPES: dict[str, dict[str, Any]] = {
     # Tuned for return per second, on the environments in `benchmarks/recipes/fast-tuning.yaml`.
     "fast": {
         **_NORMALIZED,
-        "n_envs": 16,
+        "n_envs": 8,
         "workers": "auto",
-        "n_steps": 64,
+        "n_steps": 128,
         "batch_size": 256,
-        "learning_rate": 1e-3,
+        "learning_rate": 3e-3,
         "lr_schedule": "adaptive",
         "desired_kl": 0.02,
     },

@@ -119,7 +119,7 @@ class VectorStepper:
             raise self._malformed(result, STEP_FIELDS, error) from None
         if final_observations and self.keeps_final_masks:
             self.final_masks = self._read_final_masks(info, list(final_observations))
-        valid = ~self.resetting
+        was_resetting = self.resetting
         reset_info = None
         if self.mode == AutoresetMode.NEXT_STEP:
             hidden_resets = self.resetting
@@ -132,13 +132,13 @@ class VectorStepper:
         else:
             hidden_resets = ended
         self._read_masks(info, reset_info, ended)
-        rewards[~valid] = 0
+        rewards[was_resetting] = 0
         return VectorStep(
             observations,
             rewards,
             terminated,
             truncated,
-            valid,
+            ~was_resetting,
             ended,
             final_observations,
             stepped_at,

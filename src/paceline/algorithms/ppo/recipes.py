@@ -45,10 +45,10 @@ RECIPES: dict[str, dict[str, Any]] = {
         "n_envs": 8,
         "workers": "auto",
         "n_steps": 128,
-        "batch_size": 256,
-        "learning_rate": 3e-3,
-        "lr_schedule": "adaptive",
-        "desired_kl": 0.02,
+        "batch_size": 128,
+        "learning_rate": 1e-3,
+        "gamma": 0.995,
+        "activation": "elu",
     },
     # Tuned for score per second on Pong and Breakout.
     "atari-fast": {

@@ -35,7 +35,7 @@ ON_ARM := -k "not torch" $(addprefix tests/, \
 	$(addprefix algorithms/ppo/test_,against_autograd.py learning.py) \
 	algorithms/test_conformance.py::test_it_learns_a_toy_task_and_writes_no_file)
 
-.PHONY: demo quick test test-gpu test-installs test-oldest test-newest test-arm lint format bench docs
+.PHONY: demo quick test test-gpu test-installs test-oldest test-newest test-arm lint format bench bench-gpu docs
 
 demo: .venv/.core
 	$(BIN)/python examples/solve_cartpole.py
@@ -46,11 +46,14 @@ quick: .venv/.test
 test: .venv/.test
 	$(BIN)/pytest $(TWO_AT_A_TIME) $(ARGS)
 
-# This installs nothing, so that it runs with the PyTorch that a GPU machine already has.
-test-gpu: export PYTHONPATH := $(CURDIR)/src
+# These two install nothing, so that they run with the PyTorch that a GPU machine already has.
+test-gpu bench-gpu: export PYTHONPATH := $(CURDIR)/src
 test-gpu:
 	$(GPU_PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'PyTorch finds no GPU.')"
 	$(GPU_PYTHON) -m pytest -m gpu tests/gpu $(ARGS)
+
+bench-gpu:
+	$(GPU_PYTHON) -m benchmarks gpu $(ARGS)
 
 test-installs: .venv/.test
 	$(BIN)/pytest $(TWO_AT_A_TIME) tests/installs/test_core_install.py $(ARGS)

@@ -1,67 +1,46 @@
 """python -m benchmarks [TABLE ...] [--only TEXT] [--rounds N]"""
 
 import argparse
+import importlib
 import sys
 
-from benchmarks import (
-    atari,
-    chart,
-    damaged_files,
-    dropin,
-    environments,
-    fast_recipe,
-    footprint,
-    gpu,
-    learning,
-    many_envs,
-    multi_agent,
-    off_policy,
-    off_policy_footprint,
-    profiler_fixes,
-    profiler_lines,
-    profiling,
-    pytorch,
-    return_chart,
-    solving,
-    suites,
-    targets,
-    training,
-    unity,
-    unity_oracle,
-    watching,
-    zoo,
-)
 from paceline.runs.provenance import provenance
 
+# A table's module is imported only to run it, since most need peers that others do not.
 TABLES = {
-    "training": training.run,
-    "solving": solving.run,
-    "many-envs": many_envs.run,
-    "fast": fast_recipe.run,
-    "off-policy": off_policy.run,
-    "targets": targets.run,
-    "multi-agent": multi_agent.run,
-    "multi-agent-learning": multi_agent.run_learning,
-    "unity": unity.run,
-    "unity-oracle": unity_oracle.run,
-    "environments": environments.run,
-    "torch": pytorch.run,
-    "sb3": dropin.run,
-    "zoo": zoo.run,
-    "profiling": profiling.run,
-    "profiler-lines": profiler_lines.run,
-    "profiler-fixes": profiler_fixes.run,
-    "watching": watching.run,
-    "footprint": footprint.run,
-    "off-policy-footprint": off_policy_footprint.run,
-    "fuzzing": damaged_files.run,
-    "learning": learning.run,
-    "suites": suites.run,
-    "atari": atari.run,
-    "gpu": gpu.run,
-    "chart": chart.run,
-    "return-chart": return_chart.run,
+    "training": "training:run",
+    "solving": "solving:run",
+    "many-envs": "many_envs:run",
+    "fast": "fast_recipe:run",
+    "off-policy": "off_policy:run",
+    "targets": "targets:run",
+    "multi-agent": "multi_agent:run",
+    "multi-agent-learning": "multi_agent:run_learning",
+    "unity": "unity:run",
+    "unity-oracle": "unity_oracle:run",
+    "environments": "environments:run",
+    "torch": "pytorch:run",
+    "sb3": "dropin:run",
+    "zoo": "zoo:run",
+    "profiling": "profiling:run",
+    "profiler-lines": "profiler_lines:run",
+    "profiler-fixes": "profiler_fixes:run",
+    "watching": "watching:run",
+    "footprint": "footprint:run",
+    "off-policy-footprint": "off_policy_footprint:run",
+    "fuzzing": "damaged_files:run",
+    "learning": "learning:run",
+    "suites": "suites:run",
+    "atari": "atari:run",
+    "gpu": "gpu:run",
+    "chart": "chart:run",
+    "return-chart": "return_chart:run",
 }
+
+
+def table(name):
+    module, function = TABLES[name].split(":")
+    return getattr(importlib.import_module(f"benchmarks.{module}"), function)
 
 
 def main():
@@ -76,7 +55,7 @@ def main():
     verdicts = [
         met
         for name in options.tables or ["training"]
-        for met in TABLES[name](options.only, options.rounds)
+        for met in table(name)(options.only, options.rounds)
     ]
     print(f"\n{sum(verdicts)} of {len(verdicts)} targets met")
     return 0 if verdicts and all(verdicts) else 1

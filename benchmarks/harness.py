@@ -37,7 +37,8 @@ class Program:
         with tempfile.TemporaryDirectory() as scratch:
             result = Path(scratch, "result.json")
             command = [sys.executable, "-m", __name__, name, json.dumps(self.arguments), result]
-            variables = {**os.environ, "PYTHONPATH": str(ROOT), **self.environment}
+            path = os.pathsep.join([str(ROOT), str(ROOT / "src")])
+            variables = {**os.environ, "PYTHONPATH": path, **self.environment}
             done = subprocess.run(
                 command, cwd=scratch, env=variables, capture_output=True, text=True
             )

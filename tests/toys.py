@@ -4,10 +4,8 @@ import json
 import time
 from pathlib import Path
 
-import dm_env
 import gymnasium as gym
 import numpy as np
-from dm_env import specs
 from gymnasium import spaces
 
 from paceline import PPO
@@ -244,28 +242,6 @@ class OldCounter:
         observation, reward, terminated, truncated, _ = self.inner.step(action)
         info = {"TimeLimit.truncated": not terminated} if truncated else {}
         return observation, reward, terminated or truncated, info
-
-
-class DmCounter(dm_env.Environment):
-    """A Counter with dm_env's interface."""
-
-    def __init__(self, **options):
-        self.inner = Counter(**options)
-
-    def observation_spec(self):
-        return specs.Array((2,), np.float32)
-
-    def action_spec(self):
-        return specs.DiscreteArray(2)
-
-    def reset(self):
-        return dm_env.restart(self.inner.reset()[0])
-
-    def step(self, action):
-        observation, reward, terminated, truncated, _ = self.inner.step(action)
-        if terminated:
-            return dm_env.termination(reward, observation)
-        return (dm_env.truncation if truncated else dm_env.transition)(reward, observation)
 
 
 def half_way(remaining):

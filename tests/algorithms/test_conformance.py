@@ -13,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from dm_env import specs
+from dm_toys import DmCounter
 from every_algorithm import OWN_SETTINGS, ROWS
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
@@ -21,7 +22,6 @@ from off_policy import OFF_POLICY, Diary, actions_for
 from space_strategies import any_space
 from toys import (
     Counter,
-    DmCounter,
     Faulty,
     OldCounter,
     Sampled,

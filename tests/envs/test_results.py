@@ -3,9 +3,10 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from dm_toys import DmCounter
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
-from toys import Counter, DmCounter, Faulty, OldCounter, quick, replacing, train
+from toys import Counter, Faulty, OldCounter, quick, replacing, train
 
 from paceline import Timer, make, rollout
 

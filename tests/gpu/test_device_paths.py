@@ -1,7 +1,5 @@
 """`make test-gpu` runs these on CUDA. `make test` runs most of them on the CPU too."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -62,16 +60,20 @@ def test_weights_and_moments_stay_on_the_device_until_they_are_saved(device, mon
     monkeypatch.setattr(
         Snapshot, "__getitem__", lambda self, name: downloaded.append(name) or download(self, name)
     )
+    seen = []
+
+    def check(agent, _):
+        assert set(downloaded) <= {"log_std"}
+        weights = state_of(agent).policy.weights
+        seen.append((weights, weights.tensors["actor.0.weight"].clone()))
+
     agent = quick(IMAGES, device=device)
-    train(agent, 32)
-    earlier = state_of(agent).policy.weights
-    before = earlier.tensors["actor.0.weight"].clone()
-    train(agent, 64)
-    assert set(downloaded) <= {"log_std"}
+    agent.learn(96, callback=check, progress=False)
+    (earlier, before), _, _ = seen
     assert before.device.type == device
     np.testing.assert_array_equal(earlier["actor.0.weight"], before.cpu())
     assert not np.array_equal(state_of(agent).policy.weights["actor.0.weight"], before.cpu())
-    assert_close(agent, copy.deepcopy(agent), tolerance=0)
+    assert type(state_of(agent).policy.weights) is dict
 
 
 def test_a_run_with_workers_moves_between_the_device_and_the_cpu(device):
@@ -87,9 +89,8 @@ def test_a_run_with_workers_moves_between_the_device_and_the_cpu(device):
 
 @pytest.mark.gpu
 def test_images_are_learned_on_the_gpu():
-    agent = paceline.PPO(IMAGES, device="cuda", n_envs=8, n_steps=64, encoder="small", seed=1)
-    rows = train(agent, 20_000)
-    assert rows[-1]["mean_length"] < 0.8 * rows[1]["mean_length"]
+    agent = paceline.PPO(IMAGES, device="cuda", n_envs=8, n_steps=64, seed=1)
+    assert train(agent, 10_000)[-1]["mean_return"] > 0.8
 
 
 @pytest.mark.gpu

@@ -12,6 +12,7 @@ from paceline.base.errors import InputError, short_repr
 from paceline.base.paths import as_path
 from paceline.bench.execution.checks import check_plan, representative_jobs, source_digests
 from paceline.bench.execution.executors import Executor, LocalExecutor, no_node_message
+from paceline.bench.execution.gpus import local_gpus
 from paceline.bench.execution.merge_plans import merged_plan, record_plan
 from paceline.bench.execution.process import Submission
 from paceline.bench.execution.progress import SuiteProgress
@@ -205,7 +206,8 @@ def _announce(
 ) -> None:
     """Say how many jobs will run, and how many of them at once."""
     if requested > capacity and len(pending) > capacity:
-        display.say(f"jobs={requested} is lowered to {capacity}, which is what the cores allow.")
+        limit = "cores and GPUs" if local_gpus() else "cores"
+        display.say(f"jobs={requested} is lowered to {capacity}, which is what the {limit} allow.")
     if pending:
         at_once = min(requested, capacity, len(pending))
         message = f"Running {len(pending):,} in {folder}, {at_once} at a time."

@@ -62,12 +62,12 @@ def open_collector(source: EnvSource, settings: Settings, ray: str | None) -> An
     from paceline.collection.workers.group import WorkerGroup
     from paceline.collection.workers.pool import TeamPool, WorkerPool
 
-    open_placement = functools.partial(_open_placement, ray, source, n_workers)
+    open_placement = functools.partial(_open_placement, ray, source, settings)
     group = WorkerGroup(source, settings.n_envs, n_workers, settings.step_timeout, open_placement)
     return WorkerPool(group) if group.info.roster is None else TeamPool(group)
 
 
-def _open_placement(ray: str | None, source: EnvSource, n_workers: int) -> "Placement":
+def _open_placement(ray: str | None, source: EnvSource, settings: Settings) -> "Placement":
     if ray is None:
         from paceline.collection.workers.placement import LocalPlacement
 
@@ -75,4 +75,6 @@ def _open_placement(ray: str | None, source: EnvSource, n_workers: int) -> "Plac
     from paceline.collection.ray.actors import RayPlacement
 
     source.check()  # This imports the user's modules, and only imported modules are sent to Ray.
-    return RayPlacement(ray, "workers", n_workers)
+    n_learners = settings.learner_count
+    for_learners = n_learners * (settings.threads or 1) if n_learners > 1 else 0
+    return RayPlacement(ray, "workers", settings.n_workers, spare_cpus=for_learners)

@@ -11,6 +11,7 @@ from paceline.findings.view import (
     off_cpu_s,
     sampled_s,
 )
+from paceline.settings.recipes import atari_game
 from paceline.timing.account import Lane
 from paceline.timing.data.evidence import Cost, Finding, Training
 from paceline.timing.display.sections import duration
@@ -124,19 +125,22 @@ def _with_workers(view: AccountView, n: int) -> tuple[str | None, str | None]:
     return code, view.race_command(flags=flags) if takes_flags else None
 
 
-def _faster_recipe(recipe: str | None) -> tuple[str, str] | None:
-    if recipe in ("fast", "atari-fast"):
+def _faster_recipe(training: Training) -> tuple[str, str] | None:
+    """Advise a run of PPO, unless its recipe is already made for speed or for its kind of game."""
+    if training.recipe in ("fast", "atari-fast", "mpe", "ml-agents"):
         return None
-    if recipe == "atari":
+    if any(map(atari_game, training.env_arguments)):
         return "The recipe atari-fast is tuned for score per second.", 'recipe="atari-fast"'
-    sentence = "The recipe fast takes a worker for each core, and is tuned for return per second."
-    return sentence, 'recipe="fast"'
+    sentences = "The recipe fast takes a worker for each core, and is tuned for return per second."
+    if not training.env_arguments:
+        sentences += " It needs a function that makes the environment."
+    return sentences, 'recipe="fast"'
 
 
 def _learn_more_from_each_step(training: Training) -> tuple[str, str] | None:
     """Advise a recipe, or more updates. Return the sentences and the arguments."""
     if training.algo == "ppo":
-        return _faster_recipe(training.recipe)
+        return _faster_recipe(training)
     rate = training.updates_per_step
     if rate is None or training.recipe == "sb3":
         return None

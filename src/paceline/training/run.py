@@ -317,6 +317,7 @@ class _Run:
     def _finish(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         """Save the last whole iteration, unless the disk is what failed."""
         self._interrupts.hold()
+        self._session.state = self._session.state.downloaded()
         self._session.recorder.charge("other")
         if self._writer is not None and not isinstance(error, StorageError):
             self._writer.save(self._session.saved(checkpoint=True))

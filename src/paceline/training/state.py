@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,3 +115,14 @@ class TrainingState:
     episodes: EpisodeStatistics = EpisodeStatistics()
     is_masked: bool = False
     """Whether a mask has ever forbidden an action, so that an exported policy must take masks."""
+
+    def downloaded(self) -> "TrainingState":
+        """The same state in plain arrays. A learner may have left some on its device."""
+        if isinstance(self.policy.weights, dict):
+            return self
+        saved = self.trainer_state
+        return replace(
+            self,
+            policy=replace(self.policy, weights=dict(self.policy.weights)),
+            trainer_state=None if saved is None else saved._replace(arrays=dict(saved.arrays)),
+        )

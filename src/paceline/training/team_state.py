@@ -1,7 +1,7 @@
 """What a multi-agent run carries from one iteration to the next: a state for each policy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -38,6 +38,9 @@ class TeamState:
     iteration: int = 0
     episodes: EpisodeStatistics = field(default_factory=EpisodeStatistics)
     """The episodes of the agents that learn."""
+
+    def downloaded(self) -> "TeamState":
+        return replace(self, states={name: own.downloaded() for name, own in self.states.items()})
 
     def key_of(self, name: str) -> GroupKey:
         return GroupKey(self.groups[name].label, self.states[name].policy.plan.fingerprint)

@@ -82,3 +82,7 @@ def test_each_policy_of_a_team_has_its_own_rate():
 def test_what_cannot_adapt_is_refused(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_the_rate_stays_if_an_update_is_a_single_step():
+    assert rates(train(quick(**ADAPTIVE, n_epochs=1), 96)) == [1e-4] * 3

@@ -6,8 +6,9 @@ import gym as old_gym
 import gymnasium as gym
 import numpy as np
 import pytest
+from dm_toys import DmCounter
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
-from toys import Counter, DmCounter, OldCounter, quick, state_of, train
+from toys import Counter, OldCounter, quick, state_of, train
 from vector_envs import dummy_vec_env, subproc_vec_env, two_counters
 
 from paceline import Timer, make, rollout

@@ -2,7 +2,7 @@
 
 The factors and the bounds are those of rsl_rl (Rudin et al., 2022, "Learning to walk in minutes
 using massively parallel deep reinforcement learning"). It adapts the rate after each minibatch, and
-we do after each update, whose whole divergence is then known.
+we do after each update, from the mean divergence in its last epoch.
 """
 
 from paceline.training.state import AdaptedRate, TrainerState

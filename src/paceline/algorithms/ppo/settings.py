@@ -16,6 +16,10 @@ from paceline.settings.values import boolean, choice, count, optional, or_word, 
 
 _schedule = or_schedule(structures.schedule_shape)
 _rate_schedule = or_schedule(or_word(structures.schedule_shape, ADAPTIVE))
+_SCHEDULED_SETTINGS = (
+    *("learning_rate", "lr_schedule", "clip_range", "clip_schedule"),
+    *("clip_range_vf", "ent_coef", "ent_schedule"),
+)
 _positive = real(0, above=True)
 
 
@@ -118,8 +122,10 @@ class PPOSettings(MultiAgentSettings):
         return self.n_steps * self.n_envs
 
     def for_learning(self) -> Self:
-        """Leave out what only makes environments, since that need not survive pickling."""
-        return replace(self, env_kwargs={}, wrappers=(), eval_env=None)
+        """Leave out the user's objects that a learner does not use. They may not be picklable."""
+        unused = ("env_kwargs", "wrappers", "eval_env", *_SCHEDULED_SETTINGS)
+        defaults = type(self)()
+        return replace(self, **{name: getattr(defaults, name) for name in unused})
 
     def check(self) -> None:
         super().check()

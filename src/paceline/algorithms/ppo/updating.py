@@ -66,7 +66,9 @@ class Updater:
         adapted = None
         if self._settings.lr_schedule == ADAPTIVE:
             start = self._schedule(1.0).learning_rate
-            kl, desired_kl = update.losses["approx_kl"], self._settings.desired_kl
+            desired_kl = self._settings.desired_kl
+            # A minibatch's KL is measured before its step, so a single one tells nothing.
+            kl = update.losses["approx_kl"] if len(update.minibatch_s) > 1 else desired_kl
             adapted = adaptive_rate.adapt(start, scheduled.learning_rate, kl, desired_kl)
         saved = TrainerState(update.adam.steps, update.adam.to_arrays(), adapted_rate=adapted)
         policy = replace(state.policy, weights=update.weights)

@@ -29,14 +29,21 @@ _CLOSE_MARGIN_S = 5.0  # Ray gets this long to deliver a call to `close` and its
 class RayPlacement:
     """A `Placement` for `count` children, which is the value of the setting called `setting`.
 
-    Each takes the first of the `choices` of resources of which the cluster has enough.
+    Each takes the first of the `choices` of resources of which the cluster has enough. A local Ray
+    is started with `spare_cpus` more than they need.
     """
 
     def __init__(
-        self, address: str, setting: str, count: int, choices: Sequence[Resources] = (Resources(1),)
+        self,
+        address: str,
+        setting: str,
+        count: int,
+        choices: Sequence[Resources] = (Resources(1),),
+        spare_cpus: int = 0,
     ) -> None:
         with contextlib.ExitStack() as stack:
-            ray = self._ray = stack.enter_context(connected(address, count * choices[-1].cpus))
+            cpus = count * choices[-1].cpus + spare_cpus
+            ray = self._ray = stack.enter_context(connected(address, cpus))
             self._shipment = ray.put(CodeBundle.pack())
             fitting = (each for each in choices if capacity_for(ray, each) >= count)
             self.resources = next(fitting, choices[-1])

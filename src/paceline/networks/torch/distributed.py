@@ -72,6 +72,7 @@ def _family_of(address: str) -> socket.AddressFamily:
 def _explaining_lost_peers() -> Iterator[None]:
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
-        cause = str(error).partition("\n")[0]
-        raise PeerLostError(f"Training stopped: a learner cannot reach another: {cause}") from None
+        raise PeerLostError(f"Training stopped: the learners cannot communicate. {error}") from None

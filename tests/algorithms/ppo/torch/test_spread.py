@@ -60,8 +60,8 @@ def test_three_learners_stop_together_at_target_kl():
 
 
 @pytest.mark.ray
-def test_learners_on_ray_give_the_weights_of_one():
-    assert_same_training("CartPole-v1", 64, 2, ray="local", batch_size=16)
+def test_learners_on_ray_beside_a_worker_give_the_weights_of_one():
+    assert_same_training("CartPole-v1", 64, 2, ray="local", batch_size=16, workers=1)
 
 
 @pytest.mark.slow

@@ -93,10 +93,18 @@ def test_a_slow_environment_calls_for_more_updates_with_a_replay_buffer(algo, wo
     assert "sb3" not in slow_env_for(Training(algo, "sb3", 1)).fix
 
 
-def test_ppo_is_not_told_to_update_more():
-    finding = slow_env_for(Training("ppo", "classic"))
-    assert finding == slow_env_for(None)
-    assert finding.code == "PPO(env, n_envs=4, workers=4)"
+@pytest.mark.parametrize(
+    ("env", "recipe", "advised"),
+    [
+        ("CartPole-v1", "classic", ['PPO(env, recipe="fast")']),
+        ("ALE/Pong-v5", "sb3", ['PPO(env, recipe="atari-fast")']),
+        ("CartPole-v1", "fast", []),
+        ("ALE/Pong-v5", "atari-fast", []),
+    ],
+)
+def test_ppo_is_told_of_the_recipe_for_speed(env, recipe, advised):
+    finding = slow_env_for(Training("ppo", recipe, env_arguments=["--env", env]))
+    assert finding.code.splitlines() == ["PPO(env, n_envs=4, workers=4)", *advised]
 
 
 def test_a_slow_environment_on_one_core_is_not_told_to_add_workers():

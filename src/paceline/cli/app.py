@@ -1,6 +1,7 @@
 """The `paceline` command: run a sub-command, and turn its errors into messages and exit codes."""
 
 import os
+import re
 import sys
 import traceback
 import warnings
@@ -20,6 +21,7 @@ from paceline.cli.output import print_to_stderr, replace_closed_streams
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
+_COLOUR_CODE = re.compile(r"\x1b\[\d*m")  # Gymnasium colours its warnings.
 _WITH_ONE_INPUT = ("profile", "export")
 """The further arguments of these commands are a program's own, or a file to write."""
 
@@ -98,4 +100,4 @@ def _raising_module(error: BaseException) -> str:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print_to_stderr(f"Warning: {message}")
+    print_to_stderr(f"Warning: {_COLOUR_CODE.sub('', str(message))}")

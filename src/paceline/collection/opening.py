@@ -28,7 +28,8 @@ def check_workers(settings: Settings) -> None:
     if settings.n_workers > settings.n_envs:
         raise InputError(
             f"workers={settings.workers} needs an environment for each, but "
-            f"n_envs={settings.n_envs}. Set n_envs to {settings.workers} or more."
+            f"n_envs={settings.n_envs}. Set n_envs to {settings.workers} or more. A vector "
+            "environment takes no workers."
         )
 
 

@@ -58,7 +58,8 @@ def _open_envs(source: EnvSource, indices: range, on_failure: contextlib.ExitSta
         if envs and source.is_instance:
             raise InputError(
                 f"n_envs={len(indices)} needs {len(indices)} environments, but env is one "
-                "instance. Pass its id or a function that makes one."
+                "instance. Pass its id or a function that makes one. If a recipe set n_envs, "
+                "n_envs=1 overrides it."
             )
         env: AnyEnv | AgentEnv
         if source.is_atari:

@@ -131,7 +131,10 @@ def _faster_recipe(training: Training) -> tuple[str, str] | None:
         return None
     if any(map(atari_game, training.env_arguments)):
         return "The recipe atari-fast is tuned for score per second.", 'recipe="atari-fast"'
-    sentences = "The recipe fast takes a worker for each core, and is tuned for return per second."
+    sentences = (
+        "The recipe fast (--recipe fast) takes a worker for each core, and is tuned for return per "
+        "second."
+    )
     if not training.env_arguments:
         sentences += " It needs a function that makes the environment."
     return sentences, 'recipe="fast"'

@@ -20,8 +20,11 @@ class Compute(NamedTuple):
     threads: int
     torch_reason: str | None = None
     """The part of the run that needs the torch learner, if any does."""
+    n_learners: int = 1
 
     def __str__(self) -> str:
+        if self.n_learners > 1:
+            return f"{self.n_learners} {self.learner} learners"
         reason = f" (for {self.torch_reason})" if self.torch_reason else ""
         if self.device != "cpu":
             hardware = self.device
@@ -57,7 +60,8 @@ def choose_compute(
     require_extra(f"Training with {reason}" if reason else "learner=torch", "torch", "torch")
     from paceline.networks.torch.runtime import choose_device
 
-    return Compute("torch", choose_device(settings, spec.has_images), threads, reason)
+    device = choose_device(settings, spec.has_images)
+    return Compute("torch", device, threads, reason, settings.learner_count)
 
 
 def _torch_reason(spec: NetworkSpec, settings: Settings) -> str | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from paceline.base.errors import InputError, short_repr
+from paceline.base.warnings import warn
 from paceline.settings import references
 from paceline.settings.common import ATARI_SETTINGS, Settings
 from paceline.settings.config import Config, read_optional_config
@@ -100,6 +101,12 @@ class Request:
         if isinstance(env, str):
             # The environment may change the working directory.
             env = references.with_absolute_path(env)
+        recipe = file.recipe if recipe is None else schema.parse_recipe(recipe)
+        if file.is_from_run and recipe != file.recipe:
+            warn(
+                f"recipe={recipe} changes nothing, since a run's config.yaml holds every setting "
+                "and overrides it. To use the recipe, name the environment and leave the file out."
+            )
         own_sections = given.pop("policy_settings", {})
         given = _overridden(file.settings, given, env)
         for label, own in own_sections.items():  # They add to the sections of the file.
@@ -109,7 +116,7 @@ class Request:
             schema,
             env,
             given=given,
-            recipe=file.recipe if recipe is None else schema.parse_recipe(recipe),
+            recipe=recipe,
             steps=file.steps,
             rollout_size=None if has_own_rollouts else file.rollout_size,
             behavior_steps=file.behavior_steps,
@@ -136,7 +143,8 @@ class Request:
         """
         if self.given.get("n_envs", n_envs) != n_envs:
             raise InputError(
-                f"n_envs={self.given['n_envs']}, but env is a vector of {n_envs}. Leave n_envs out."
+                f"n_envs={self.given['n_envs']}, but env is a vector of {n_envs}. Leave n_envs "
+                "out, and give the vector its size as it is made."
             )
         if n_agents is not None:
             settings = self.settings(kind).for_agents(n_envs, n_agents, self.rollout_size)

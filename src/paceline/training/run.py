@@ -11,6 +11,7 @@ from paceline.runs.folder import RunFolder
 from paceline.runs.locks import FolderClaim
 from paceline.runs.metrics import read_rows
 from paceline.runs.status import Heartbeat, StatusReader, known_state
+from paceline.settings.common import AUTO
 from paceline.settings.env_arguments import env_arguments
 from paceline.settings.off_policy import OffPolicySettings
 from paceline.timing.account import Account, mark_timeline
@@ -343,6 +344,8 @@ def _introduction(session: Session) -> str:
     envs = "1 environment" if n_envs == 1 else f"{n_envs} environments"
     if workers:
         envs += " in 1 worker" if workers == 1 else f" in {workers} workers"
+    elif session.settings.workers == AUTO:
+        envs += " in this process" + (" (workers need n_envs of 2 or more)" if n_envs == 1 else "")
     start = f" from step {session.state.steps:,}" if session.state.steps else ""
     choices = f"recipe {resolved.recipe}, seed {resolved.seed}, {envs}, {resolved.compute}"
     return f"Training {session.source.label}{start}: {choices}."

@@ -86,3 +86,8 @@ def test_what_cannot_adapt_is_refused(make, message):
 
 def test_the_rate_stays_if_an_update_is_a_single_step():
     assert rates(train(quick(**ADAPTIVE, n_epochs=1), 96)) == [1e-4] * 3
+
+
+def test_an_aim_without_the_schedule_gives_a_warning():
+    with pytest.warns(UserWarning, match="desired_kl does nothing"):
+        quick(desired_kl=0.02)

@@ -5,7 +5,7 @@ import threading
 
 import gymnasium as gym
 import pytest
-from toys import Counter, Slow, bits, quick, train
+from toys import Broken, Counter, Slow, bits, quick, train
 
 import paceline
 from paceline.base.errors import InputError
@@ -54,7 +54,8 @@ def test_an_off_policy_run_needs_long_enough_pauses(monkeypatch, train_freq, exp
 
 def test_what_cannot_go_to_workers_stays_here():
     lock = threading.Lock()
-    assert workers_of(quick(lambda: lock and SLOW(), workers="auto", n_envs=2)) == 0
+    with pytest.warns(UserWarning, match="cannot be pickled"):
+        assert workers_of(quick(lambda: lock and SLOW(), workers="auto", n_envs=2)) == 0
     assert workers_of(quick(SLOW(), workers="auto")) == 0
     assert workers_of(quick(workers="auto", vectorized=True, n_envs=4)) == 0
     vector = functools.partial(gym.vector.SyncVectorEnv, [SLOW] * 2)
@@ -83,3 +84,15 @@ def test_a_misspelling_and_ray_are_refused():
         quick(workers="atuo")
     with pytest.raises(InputError, match="With ray, give a number"):
         quick(workers="auto", n_envs=2, ray="local")
+
+
+def test_an_error_in_the_trial_says_where_it_came_from():
+    with pytest.raises(KeyError, match="workers=auto played at random"):
+        quick(Broken, workers="auto", n_envs=2)
+
+
+def test_the_user_learns_why_auto_or_the_recipe_did_nothing(cli):
+    errors = cli("train", "CartPole-v1", "--workers=auto", "--steps=64", "--out=run")[2]
+    assert "1 environment in this process (workers need n_envs of 2 or more)" in errors
+    errors = cli("train", "--config=run/config.yaml", "--recipe=fast")[2]
+    assert "recipe=fast changes nothing" in errors

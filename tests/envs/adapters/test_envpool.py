@@ -17,7 +17,7 @@ def pool(task="CartPole-v1", num_envs=4, **options):
 
 
 def test_cartpole_is_learned_and_the_policy_plays_gymnasiums():
-    agent = paceline.PPO(pool(num_envs=16), recipe="fast", seed=1)
+    agent = paceline.PPO(pool(num_envs=8), recipe="fast", seed=1)
     assert agent.learn(30_000, progress=False).mean_return > 100
     assert agent.evaluate(episodes=3, env="CartPole-v1").mean_return > 100
 
@@ -42,7 +42,8 @@ def test_a_time_limit_bootstraps_and_the_step_that_only_resets_is_no_sample(monk
 def test_a_pool_is_named_on_the_command_line_and_resumes(cli):
     options = "--env-kwargs=task_id=CartPole-v1,num_envs=4"
     flags = ["--n-steps=32", "--out=run"]
-    assert cli("train", "envpool:make_gymnasium", options, *flags, "--steps=200")[0] == 0
+    code, _, errors = cli("train", "envpool:make_gymnasium", options, *flags, "--steps=200")
+    assert (code, "x1b" in errors) == (0, False)
     assert cli("train", "--out=run", "--resume", "--steps=400")[0] == 0
     assert cli("eval", "run", "--episodes=5")[0] == 0
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from toys import Sampled, bits, quick, train
+from toys import Masked, Sampled, bits, quick, train
 from vector_envs import dummy_vec_env, two_counters
 
 from paceline import rollout
@@ -71,3 +71,27 @@ def test_observations_may_be_nested(vector_class):
     env = vector_class([make_env] * 2)
     assert np.isfinite(train(quick(env), 128)[0]["value_loss"])
     assert rollout(env, steps=9, seed=0).next_observations["b"].shape == (9, 2, 2)
+
+
+class Reporting(Masked):
+    """Its info has a mask, a number in most steps, a nested number, and at the end a success."""
+
+    def step(self, action):
+        *result, info = super().step(action)
+        info |= {"nested": {"action": int(action)}, "odd": np.nan if action == 3 else 0.1 * action}
+        if self.t > 1:
+            info["late"] = self.t
+        if self.t == 3:
+            info["is_success"] = bool(action % 2)
+        return *result, info
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.SAME_STEP, AutoresetMode.DISABLED])
+def test_masks_and_infos_that_come_as_arrays_count_as_those_of_separate_environments(mode):
+    keys = ["odd", "late", "nested.action"]
+    separate = quick(Reporting, n_envs=5, log_info=keys)
+    vector = quick(SyncVectorEnv([Reporting] * 5, autoreset_mode=mode), log_info=keys)
+    expected, found = train(separate, 320)[-1], train(vector, 320)[-1]
+    for name in ("success_rate", *(f"info/{key}" for key in keys)):
+        assert found[name] == pytest.approx(expected[name])
+    assert bits(vector) == bits(separate)

@@ -111,6 +111,23 @@ def test_our_own_kernels_are_the_plain_convolution_on_any_threads(shape, layers,
     torch.testing.assert_close(actual[0], exact[0].float())
 
 
+def test_the_small_encoder_is_its_plain_form_and_ignores_a_change_of_brightness():
+    torch.manual_seed(0)
+    layers = (Convolution(4, 8, 4), Convolution(6, 4, 2))
+    encoder = ConvolutionStack((2, 28, 36), layers, 7, leaky=False, normalized=True).double()
+
+    def plain(x):
+        for layer, gain in zip(encoder.convolutions, (4, 1), strict=True):
+            weight = gain * (layer.weight - layer.weight.mean((1, 2, 3), keepdim=True))
+            x = functional.conv2d(x, weight, layer.bias, layer.stride).relu()
+        return functional.layer_norm(encoder.linear(x.flatten(1)), [7]).relu()
+
+    images = torch.randint(200, (3, 2, 28, 36), dtype=torch.uint8)
+    assert_same_function(encoder, plain, images)
+    brighter = encoder(encoder.arrange(images + 50))
+    torch.testing.assert_close(brighter, encoder(encoder.arrange(images)))
+
+
 def test_impala_with_channels_last_is_the_plain_resnet():
     torch.manual_seed(0)
     encoder = Impala((3, 21, 30), 7).double()

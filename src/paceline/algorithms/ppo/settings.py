@@ -16,6 +16,7 @@ from paceline.settings.values import boolean, choice, count, optional, or_word, 
 
 _schedule = or_schedule(structures.schedule_shape)
 _rate_schedule = or_schedule(or_word(structures.schedule_shape, ADAPTIVE))
+_DESIRED_KL = 0.01
 _SCHEDULED_SETTINGS = (
     *("learning_rate", "lr_schedule", "clip_range", "clip_schedule"),
     *("clip_range_vf", "ent_coef", "ent_schedule"),
@@ -48,7 +49,7 @@ class PPOSettings(MultiAgentSettings):
     lr_schedule: Schedule = setting("constant", _rate_schedule, Group.ROLLOUTS,
         "How the learning rate changes: constant, linear (down to 0), linear with an end, such as "
         "'linear to 1e-5', or adaptive, which aims at desired_kl.")
-    desired_kl: float = setting(0.01, _positive, Group.ROLLOUTS,
+    desired_kl: float = setting(_DESIRED_KL, _positive, Group.ROLLOUTS,
         "With lr_schedule=adaptive, the rate falls after an update whose approximate KL divergence "
         "is over twice this, and rises after one under half of it.")
     max_grad_norm: float = setting(0.5, real(0, above=True, infinite=True), Group.ROLLOUTS,
@@ -130,6 +131,9 @@ class PPOSettings(MultiAgentSettings):
     def check(self) -> None:
         super().check()
         self.schedule()
+        is_unused = self.lr_schedule != ADAPTIVE and not self.policy_settings
+        if is_unused and self.desired_kl != _DESIRED_KL:
+            warn("desired_kl does nothing without lr_schedule=adaptive.")
 
     def for_envs(self, n_envs: int, rollout_size: int | None) -> Self:
         n_steps = self.n_steps if rollout_size is None else -(-rollout_size // n_envs)

@@ -63,9 +63,8 @@ class Job(NamedTuple):
         `workers=auto` takes none, since the suite's other runs use those cores.
         """
         threads = self.settings.get("threads") or 1
-        workers = {**self.schema.recipes.get(self.recipe or "", {}), **self.settings}.get(
-            "workers", 0
-        )
+        recipe = self.schema.recipes.get(self.recipe or "", {})
+        workers = self.settings.get("workers", recipe.get("workers", 0))
         if workers == AUTO:
             workers = int(self.settings.get("step_timeout") is not None)
         return {**self.settings, "threads": threads, "workers": workers, "seed": self.seed}

@@ -15,7 +15,7 @@ from paceline.envs.errors import MalformedResultError
 
 def as_dict_of_arrays(info: Any, n_envs: int) -> Mapping[str, Any]:
     """Return a vector's `info` in Gymnasium's layout, whichever form it has."""
-    if isinstance(info, Mapping):
+    if isinstance(info, (dict, Mapping)):  # The check for a dict is much quicker.
         return info
     is_list = isinstance(info, list | tuple | np.ndarray) and len(info) == n_envs
     if not is_list or not all(isinstance(each, Mapping) for each in info):

@@ -36,7 +36,7 @@ class EpisodeCounter:
         ended = transitions.ended()
         returns = running_sums(transitions.rewards, ended, 1, self._returns)
         self.lengths_so_far = running_sums(transitions.valid, ended, 1, self._lengths)
-        rows, envs = ended.nonzero()
+        rows, envs = np.divmod(np.flatnonzero(ended), ended.shape[1])  # `nonzero` is slower.
         finished = FinishedEpisodes(
             steps=state.steps + transitions.valid.sum(axis=1).cumsum()[rows],
             envs=envs,

@@ -121,19 +121,17 @@ class VectorBatch:
         into.valid[row] = step.valid
         if isinstance(self._env, AtariGames) and self._env.protocol.terminal_on_life_loss:
             into.outcomes[row, self._env.lost_life] = LIFE_LOST
-        (ended,) = step.ended.nonzero()
-        if len(ended):
-            self._store_endings(step, ended, into, row)
+        if np.count_nonzero(step.ended):
+            self._store_endings(step, into, row)
         self._store_masks(into, row + 1)
 
-    def _store_endings(
-        self, step: VectorStep, ended: NDArray[np.intp], into: Transitions, row: int
-    ) -> None:
-        into.outcomes[row][ended] = np.where(step.terminated[ended], TERMINATED, TRUNCATED)
+    def _store_endings(self, step: VectorStep, into: Transitions, row: int) -> None:
+        into.outcomes[row][step.terminated] = TERMINATED
         if SUCCESS_KEY in step.info or "final_info" in step.info:
-            for i in ended.tolist():
+            for i in step.ended.nonzero()[0].tolist():
                 into.successes[row, i] = read_success(self._info_of(step, i, [SUCCESS_KEY]))
-        for i, final in step.final_observations.items():
+        for i, final in step.final_observations.items():  # These are the truncated episodes.
+            into.outcomes[row, i] = TRUNCATED
             try:
                 observation = self._plan.observations.flatten(final)
             except InputError as error:
@@ -144,9 +142,8 @@ class VectorBatch:
             else:
                 flat_mask = self._flatten_mask(mask)
             into.final_observations.append(FinalObservation(row, i, observation, flat_mask))
-        if self._stepper.mode == AutoresetMode.NEXT_STEP:
-            # The action for these observations is ignored, so a NaN there must not stop the run.
-            into.observations[row + 1][ended] = 0
+        # The action for these observations is ignored, so a NaN there must not stop the run.
+        into.observations[row + 1][self._stepper.resetting.nonzero()[0]] = 0
 
     def _add_info(self, step: VectorStep, sums: VectorInfoSums) -> None:
         has_resets = self._stepper.mode == AutoresetMode.SAME_STEP and "final_info" in step.info

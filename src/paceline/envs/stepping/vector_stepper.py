@@ -83,6 +83,7 @@ class VectorStepper:
         self._label = label
         self._observation_space = observation_space
         self._mask_method = vector_mask_method(env)
+        self._shape = (env.num_envs,)
         self._all_false = np.zeros(env.num_envs, bool)
 
     def reset(self, seeds: Sequence[int] | None, write: Writer, row: int) -> Any:
@@ -110,11 +111,10 @@ class VectorStepper:
             terminated = self._one_per_env(terminated, bool)
             truncated = self._one_per_env(truncated, bool)
             ended = terminated | truncated
-            kept = ended if self.keeps_terminal_observations else truncated & ~terminated
-            final_observations = {
-                i: self._final_observation(observations, info, i)
-                for i in kept.nonzero()[0].tolist()
-            }
+            kept = ended if self.keeps_terminal_observations else ended ^ terminated
+            final_observations = {}
+            for i in kept.nonzero()[0].tolist():
+                final_observations[i] = self._final_observation(observations, info, i)
         except CONVERSION_ERRORS as error:
             raise self._malformed(result, STEP_FIELDS, error) from None
         if final_observations and self.keeps_final_masks:
@@ -152,7 +152,8 @@ class VectorStepper:
 
     def _one_per_env(self, values: Any, dtype: type) -> NDArray[Any]:
         """Copy `values` into a flat array. It fails unless there is one for each environment."""
-        return np.array(values, dtype).reshape(self._env.num_envs)
+        array: NDArray[Any] = np.array(values, dtype)
+        return array if array.shape == self._shape else array.reshape(self._shape)
 
     def _final_observation(self, observations: Any, info: Any, index: int) -> Any:
         """Copy the last observation of the episode that environment `index` has just ended."""
@@ -178,10 +179,10 @@ class VectorStepper:
 
     def _read_masks(self, info: Any, reset_info: Any = None, was_reset: Any = None) -> None:
         """Update `masks`. If a reset followed the step, those that `was_reset` use `reset_info`."""
-        n_envs = self._env.num_envs
+        (n_envs,) = self._shape
         if self._mask_method is not None:
             masks = self._mask_method()
-        elif reset_info is None and _has_mask_of_each(info):
+        elif MASK_KEY in info and reset_info is None and _has_mask_of_each(info):
             masks = info[MASK_KEY]
         elif MASK_KEY in info or MASK_KEY in (reset_info or ()):
             masks = masks_in_vector_info(info, n_envs)
@@ -213,8 +214,7 @@ class VectorStepper:
         return dict(enumerate(masks_in_vector_info(info, self._env.num_envs)))
 
     def _malformed(self, result: Any, fields: tuple[str, ...], cause: Exception) -> InputError:
-        batch_shape = (self._env.num_envs,)
-        return malformed_result(result, fields, self._observation_space, cause, batch_shape)
+        return malformed_result(result, fields, self._observation_space, cause, self._shape)
 
 
 def _is_table(masks: Any) -> bool:
@@ -223,7 +223,7 @@ def _is_table(masks: Any) -> bool:
 
 
 def _has_mask_of_each(info: Any) -> bool:
-    return _is_table(info.get(MASK_KEY)) and bool(np.all(info.get(f"_{MASK_KEY}", True)))
+    return _is_table(info[MASK_KEY]) and bool(np.all(info.get(f"_{MASK_KEY}", True)))
 
 
 def _copy_from_batch(space: Node, batch: Any, index: int) -> Any:

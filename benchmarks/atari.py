@@ -1,6 +1,6 @@
 """The recipe `atari-fast`: its time to solve Pong, and its scores beside the published ones.
 
-The scores take over two core-hours. Their runs are kept in runs/atari-fast, and go on from there.
+The scores take about three core-hours. Their runs are kept in runs/atari-fast, and go on from there.
 They rewrite docs/atari_runs.csv and docs/atari.svg.
 """
 
@@ -8,6 +8,7 @@ import csv
 import json
 import statistics
 import time
+import timeit
 
 from benchmarks.chart import save
 from benchmarks.harness import ROOT, Program, verdict
@@ -19,6 +20,11 @@ _SUITES = {
     "atari5": {"suite": "atari5", "steps": "2M"},
 }
 _POINTS_PER_CURVE = 50
+_ENCODERS = {
+    "atari-fast": ([(16, 8, 4), (32, 4, 2)], 84),
+    "atari": ([(32, 8, 4), (64, 4, 2), (64, 3, 1)], 84),
+    "atari-rllib": ([(channels, 4, 2, 1) for channels in (16, 32, 64, 128)], 64),
+}
 
 
 def solve_pong(seed, launched):
@@ -40,6 +46,36 @@ def pong(rounds):
         minutes = result["seconds"] / 60
         text = f"Pong, seed {seed}: a mean of 18 after {minutes:.1f} min, {result['steps']:,} steps"
         yield verdict(f"{text}; limit 45 min, goal 15", minutes <= 45)
+
+
+def convolutions(game, layers, side, own_kernels):
+    """The microseconds for one image's two passes through an encoder, at best in five tries."""
+    import numpy as np
+    import torch
+
+    from paceline import make, rollout
+    from paceline.networks.torch.convolutions import ConvolutionStack
+    from paceline.settings.structures import Convolution
+
+    torch.set_num_threads(1)
+    env = make(f"ALE/{game}-v5", img_height=side, img_width=side)
+    frames = rollout(env, steps=1024, seed=0).observations
+    images = torch.from_numpy(frames[np.random.default_rng(0).permutation(1024)[:256]])
+    encoder = ConvolutionStack((4, side, side), [Convolution(*each) for each in layers], 256, False)
+    encoder.to(memory_format=torch.channels_last)
+    if own_kernels:
+        encoder.use_own_kernels()
+    arranged = encoder.arrange(images)
+    seconds = timeit.repeat(lambda: encoder(arranged).sum().backward(), number=1, repeat=5)
+    return min(seconds) / len(images) * 1e6
+
+
+def kernels(_rounds):
+    print("\nMicroseconds an image: PyTorch's convolutions, and ours")
+    for name, (layers, side) in _ENCODERS.items():
+        for game in ("Pong", "BattleZone"):
+            theirs, ours = (convolutions(game, layers, side, own) for own in (False, True))
+            yield verdict(f"  {name} on {game}: {theirs:.0f}, {ours:.0f}", ours < theirs)
 
 
 def scores(_rounds):
@@ -85,6 +121,6 @@ def _draw(curves):
 
 
 def run(only, rounds):
-    for name, row in {"pong": pong, "scores": scores}.items():
+    for name, row in {"pong": pong, "kernels": kernels, "scores": scores}.items():
         if only in name:
             yield from row(rounds)

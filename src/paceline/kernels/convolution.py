@@ -48,7 +48,10 @@ _TILE_ROWS = 8 if LANES == BLOCK else 6
 """A tile needs eight accumulators to keep a core busy, and AVX2 has registers for twelve."""
 _DEPTH_AT_ONCE = 128
 """The sum over k is split into parts of this length, so that a part of B stays in the cache."""
-_tile = indirect_tile(_TILE_ROWS)
+_BLOCKS_AT_ONCE = 2 if LANES == BLOCK else 1
+"""AVX-512 has registers for a tile of two blocks, which loads less for each multiplication."""
+_narrow_tile = indirect_tile(_TILE_ROWS, 1)
+_wide_tile = indirect_tile(_TILE_ROWS, _BLOCKS_AT_ONCE)
 
 _SHARED_TYPES = (
     "u1[:, ::1], f4[:, ::1], f4[:, ::1], u4[::1], i8[:, ::1], i8[::1], i8[::1], i8[::1], f4"
@@ -85,14 +88,34 @@ def mark_outputs(input_marks: Any, marks: Any, pixels: Any, starts: Any, offsets
 
 @helper
 def _add_product(
-    out: Any, out_rows: Any, a: Any, a_rows: Any, a_columns: Any, b: Any, b_stride: int
+    out: Any,
+    out_rows: Any,
+    out_columns: Any,
+    a: Any,
+    a_rows: Any,
+    a_columns: Any,
+    b: Any,
+    b_gap: int,
+    b_stride: int,
 ) -> None:
-    """Add `BLOCK` columns of the product A B to `out`, as `indirect_tile` does, for all rows."""
-    for start in range(0, len(a_columns), _DEPTH_AT_ONCE):
-        some_columns = a_columns[start : start + _DEPTH_AT_ONCE]
-        some_of_b = at(b, start * b_stride)
-        for row in range(0, len(a_rows), _TILE_ROWS):
-            _tile(out, out_rows[row:], a, a_rows[row:], some_columns, some_of_b, b_stride)
+    """Add the product A B to `out`, whose rows and columns lie at the offsets given.
+
+    The columns of `out` and of B come in blocks of `BLOCK` adjacent ones. B's blocks are `b_gap`
+    apart, and its rows `b_stride`.
+    """
+    n_blocks = len(out_columns) // BLOCK
+    for block in range(0, n_blocks, _BLOCKS_AT_ONCE):
+        last = min(block + _BLOCKS_AT_ONCE, n_blocks) - 1
+        target = at(out, out_columns[block * BLOCK])
+        strides = (out_columns[last * BLOCK] - out_columns[block * BLOCK], b_gap, b_stride)
+        for start in range(0, len(a_columns), _DEPTH_AT_ONCE):
+            columns = a_columns[start : start + _DEPTH_AT_ONCE]
+            part = at(b, block * b_gap + start * b_stride)
+            for row in range(0, len(a_rows), _TILE_ROWS):
+                if last > block:
+                    _wide_tile(target, out_rows[row:], a, a_rows[row:], columns, part, strides)
+                else:
+                    _narrow_tile(target, out_rows[row:], a, a_rows[row:], columns, part, strides)
 
 
 @helper
@@ -161,10 +184,8 @@ def forward(
         for target in targets:
             for block in range(n_blocks):
                 blocks_at(outputs, target)[block] = biases[block]
-        for block in range(n_blocks):
-            w = at(weights, block * len(patch_offsets) * BLOCK)
-            out = at(outputs, block * BLOCK)
-            _add_product(out, targets, inputs, sources, patch_offsets, w, non_literal(BLOCK))
+        w = (at(weights, 0), len(patch_offsets) * BLOCK, non_literal(BLOCK))
+        _add_product(outputs, targets, channels, inputs, sources, patch_offsets, *w)
         # Apply the activation in place.
         for target in targets:
             z = blocks_at(outputs, target)
@@ -232,17 +253,13 @@ def backward(
                 delta[block] = where(output[block] > 0, d_output[block], d_output[block] * leak)
                 d_biases[block] += delta[block]
         # ∂loss/∂W = Xᵀ D. Swapping the two tables of offsets transposes X.
-        for block in range(n_blocks):
-            out = at(d_weights, block * BLOCK)
-            d = at(deltas, block * BLOCK)
-            _add_product(out, weight_rows, inputs, patch_offsets, sources, d, len(channels))
-        # ∂loss/∂X = D Wᵀ. The input's channels are a multiple of BLOCK, so the BLOCK elements of a
-        # patch from k on are adjacent in `d_x`.
+        d = (deltas, non_literal(BLOCK), len(channels))
+        _add_product(at(d_weights, 0), weight_rows, channels, inputs, patch_offsets, sources, *d)
+        # ∂loss/∂X = D Wᵀ. The input's channels are a multiple of BLOCK, so the elements of a patch
+        # come in adjacent blocks in `d_x`.
         if not len(image_bytes):
             d_inputs = at(d_x, first * x.shape[1])
             for index in range(count * x.shape[1] // BLOCK):
                 blocks_at(d_inputs, 0)[index] = 0
-            for k in range(0, len(patch_offsets), BLOCK):
-                out = at(d_inputs, patch_offsets[k])
-                w = at(transposed_weights, k * len(channels))
-                _add_product(out, sources, deltas, targets, channels, w, non_literal(BLOCK))
+            w = (at(transposed_weights, 0), len(channels) * BLOCK, non_literal(BLOCK))
+            _add_product(d_inputs, sources, patch_offsets, deltas, targets, channels, *w)

@@ -215,18 +215,22 @@ def _transpose_in_registers(emit: Emitter, rows: list[Any]) -> list[Any]:
     return rows
 
 
-def indirect_tile(rows: int) -> Any:
-    """Make `tile(out, out_rows, a, a_rows, a_columns, b, b_stride)`, a tile of the product A B:
+def indirect_tile(rows: int, n_blocks: int) -> Any:
+    """Make `tile(out, out_rows, a, a_rows, a_columns, b, strides)`, a tile of the product A B.
 
-        out[out_rows[r] + j] += sum(a[a_rows[r] + a_columns[k]] * b[k * b_stride + j] for k)
+    With `out_gap, b_gap, b_stride = strides`, for each of `n_blocks` blocks i of `BLOCK` columns j:
+
+        out[out_rows[r] + i * out_gap + j] +=
+            sum(a[a_rows[r] + a_columns[k]] * b[i * b_gap + k * b_stride + j] for k)
 
     `out_rows`, `a_rows` and `a_columns` are int64 arrays of offsets, so A need not exist as a
-    matrix in memory. j runs up to `BLOCK`, and r up to `rows` or to the end of `a_rows`.
+    matrix in memory. r runs up to `rows` or to the end of `a_rows`.
     """
     offsets_type = types.int64[::1]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        out, out_rows, a, a_rows, a_columns, b, b_stride = arguments
+        out, out_rows, a, a_rows, a_columns, b, strides = arguments
+        out_gap, b_gap, b_stride = cgutils.unpack_tuple(builder, strides)
         as_array = context.make_array(offsets_type)
         out_rows = as_array(context, builder, out_rows)
         a_rows = as_array(context, builder, a_rows)
@@ -238,22 +242,24 @@ def indirect_tile(rows: int) -> Any:
             # A row past the end of `a_rows` is computed as a copy of the first, and is not stored.
             index = builder.select(exists[row], cgutils.intp_t(row), cgutils.intp_t(0))
             row_starts.append(emit.offset(a, builder.load(emit.offset(a_rows.data, index))))
-        accumulators = emit.accumulators(rows, BLOCK // LANES)
+        grids = [emit.accumulators(rows, BLOCK // LANES) for _ in range(n_blocks)]
         with cgutils.for_range(builder, a_columns.nitems) as k:
             column = builder.load(emit.offset(a_columns.data, k.index))
             b_row = emit.offset(b, k.index, b_stride)
-            a_pointers = (emit.offset(start, column) for start in row_starts)
-            emit.add_outer_product(accumulators, a_pointers, b_row)
+            a_pointers = [emit.offset(start, column) for start in row_starts]
+            for block, grid in enumerate(grids):  # LLVM loads each element of A only once.
+                emit.add_outer_product(grid, a_pointers, emit.offset(b_row, block, b_gap))
         for row in range(rows):
             with builder.if_then(exists[row], likely=True):
                 target = emit.offset(out, builder.load(emit.offset(out_rows.data, row)))
-                emit.add_to_memory(accumulators[row], target)
+                for block, grid in enumerate(grids):
+                    emit.add_to_memory(grid[row], emit.offset(target, block, out_gap))
 
     @intrinsic
     def tile(
-        _: Any, out: Any, out_rows: Any, a: Any, a_rows: Any, a_columns: Any, b: Any, b_stride: Any
+        _: Any, out: Any, out_rows: Any, a: Any, a_rows: Any, a_columns: Any, b: Any, strides: Any
     ) -> Any:
-        argument_types = POINTER, offsets_type, POINTER, offsets_type, offsets_type, POINTER, INDEX
-        return types.void(*argument_types), generate
+        of_a = (POINTER, offsets_type, offsets_type)
+        return types.void(POINTER, offsets_type, *of_a, POINTER, types.UniTuple(INDEX, 3)), generate
 
     return tile

@@ -1,6 +1,6 @@
 """The recipe `atari-fast`: its time to solve Pong, and its scores beside the published ones.
 
-The scores take about three core-hours. Their runs are kept in runs/atari-fast, and go on from there.
+The scores take three core-hours. Their runs are kept in runs/atari-fast, and go on from there.
 They rewrite docs/atari_runs.csv and docs/atari.svg.
 """
 

@@ -6,6 +6,8 @@ from paceline.bench.execution import executors, process
 class InProcessJob:
     """A `JobHandle` that trains at once, by the function that a job's own process would call."""
 
+    is_closed = True
+
     def __init__(self, submission, folder):
         self.warnings = []
         self._outcome = process._train(submission, folder)

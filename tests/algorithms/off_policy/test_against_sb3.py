@@ -152,7 +152,7 @@ class Oracle:
         return (
             {name: joined(parts) for name, parts in self.weights.items()}
             | {TARGET_PREFIX + name: joined(parts) for name, parts in self.targets.items()}
-            | AdamState(first, second, 0).to_arrays()
+            | dict(AdamState(first, second, 0).to_arrays())
         )
 
 

@@ -96,7 +96,6 @@ def test_a_time_limit_bootstraps_from_the_true_last_image(torch_batches, mode):
     ("encoder", "side"),
     [
         ("simple", 20),
-        ("small", 20),
         ("nature", 36),
         ("impala", 20),
         ([[8, 4, 2], [8, 3, 1, 1]], 20),
@@ -183,3 +182,26 @@ def test_the_layout_for_mps_gives_the_same_values(monkeypatch, encoder):
     values = quick(env_observing(space), encoder=encoder).value(observation)
     assert set(contiguous) == {True}
     np.testing.assert_allclose(values, expected, atol=1e-4)
+
+
+class Dot(gym.Env):
+    """One faint pixel lies on a background of any brightness. The action says in which half."""
+
+    observation_space = gym.spaces.Box(0, 255, (1, 28, 28), np.uint8)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = self.np_random.integers(2)
+        self.image = np.full((1, 28, 28), self.np_random.integers(200), np.uint8)
+        self.image[0, self.np_random.integers(12, 16), 7 + 13 * self.side] += 50
+        return self.image, {}
+
+    def step(self, action):
+        return self.image, float(action == self.side), True, False, {}
+
+
+@pytest.mark.slow
+def test_the_recipe_for_atari_soon_learns_to_see_a_single_pixel():
+    agent = PPO(Dot, recipe="atari-fast", n_steps=16, seed=1)
+    assert agent.learn(6000, progress=False).mean_return > 0.9

@@ -78,7 +78,7 @@ def evidence(algo):
 
 
 def recipes():
-    """The default recipes of SAC, TD3 and DQN, on the suites for tuning and those held back."""
+    """The recipes that are tuned for speed, on the suites for tuning and those held back."""
     for suite in sorted((ROOT / "benchmarks/recipes").glob("*.yaml")):
         result = bench(suite, out=Path("runs", suite.stem))
         print(result)

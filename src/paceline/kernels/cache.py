@@ -15,7 +15,7 @@ import llvmlite
 import numba
 from numba.core import serialize
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 from paceline.base.files import write_atomically
 from paceline.base.imports import garbage_collection_paused
@@ -36,7 +36,7 @@ class KernelCache(FunctionCache):
         Code that is already compiled needs only the runtime.
         """
         with garbage_collection_paused():
-            rtsys.initialize(target_context)  # type: ignore[no-untyped-call]
+            rtsys.initialize(target_context)
             return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
     def save_overload(self, sig: Any, data: Any) -> None:

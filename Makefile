@@ -18,7 +18,7 @@ CORE := -m "not extras" $(addprefix tests/, \
 	$(addprefix algorithms/ppo/test_,batches.py gae.py learning.py trainer.py) \
 	envs/spaces envs/stepping/test_wrappers.py \
 	$(addprefix envs/test_,goal1d.py make.py results.py rollout.py timer.py) \
-	$(addprefix kernels/test_,functions.py jit.py pairing.py random.py scan.py) kernels/off_policy \
+	$(addprefix kernels/test_,functions.py jit.py pairing.py random.py scan.py) \
 	$(addprefix networks/test_,normalizer.py policy.py spec.py) \
 	runs/frames $(addprefix runs/test_,curves.py formats.py status.py) viewer/test_server.py)
 # These need only SB3, PyTorch and old Gym besides. The oldest SB3 has no n-step returns, so it
@@ -31,7 +31,7 @@ WITH_SB3 := $(addprefix tests/, \
 WITH_PETTINGZOO := $(addprefix tests/,envs/agents collection/teams training/teams)
 # These start no other Python, which qemu could not run without help from the kernel.
 ON_ARM := -k "not torch" $(addprefix tests/, \
-	$(addprefix kernels/test_,functions.py random.py scan.py) kernels/off_policy algorithms/off_policy \
+	$(addprefix kernels/test_,functions.py random.py scan.py) algorithms/off_policy \
 	$(addprefix algorithms/ppo/test_,against_autograd.py learning.py) \
 	algorithms/test_conformance.py::test_it_learns_a_toy_task_and_writes_no_file)
 

@@ -75,7 +75,9 @@ def parse_config(
     text: str, path: Path, schemas: SchemaLookup, behavior: Any = None, env: Any = None
 ) -> Config:
     """Read our own kind of file, one `behavior` of ML-Agents', or `env`'s entry of RL Zoo's."""
-    data = zoo.load_saved_entry(text, str(path)) or yaml_text.load_yaml(text, str(path))
+    ends_as_a_runs_does = text.endswith(f"\nformat_version: {FORMAT_VERSION}\n")
+    load = yaml_text.load_dumped_yaml if ends_as_a_runs_does else yaml_text.load_yaml
+    data = zoo.load_saved_entry(text, str(path)) or load(text, str(path))
     if data is None:
         data = {}
     if not isinstance(data, dict):

@@ -4,6 +4,8 @@ Unlike plain PyYAML, this reads numbers as Python does, takes tabs and no-break 
 keeps tuples, refuses repeated keys and `[1,024]`, and limits the size of what a file expands to.
 """
 
+import copy
+import functools
 import re
 import unicodedata
 from itertools import pairwise
@@ -33,6 +35,8 @@ _FLOAT_PATTERN = re.compile(
     r"[-+]?((\d[\d_]*(\.[\d_]*)?|\.\d[\d_]*)(e[-+]?\d+)?|\.inf)$|\.nan$", re.ASCII | re.IGNORECASE
 )
 _NO_BREAK_SPACES = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "  ")
+_TOP_LEVEL_KEY = re.compile(r"^(?=\w+:)", re.MULTILINE)
+_MAX_CACHED_CHARACTERS = 16 * 1024
 
 
 class _Loader(yaml.SafeLoader):
@@ -134,6 +138,29 @@ def load_yaml(text: str, source: str) -> Any:
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError) as error:
         # PyYAML raises built-in errors when a tag does not fit its value, as in `!!int x`.
         raise InputError(f"{source} is not valid YAML: {' '.join(str(error).split())}.") from None
+
+
+def load_dumped_yaml(text: str, source: str) -> Any:
+    """Do what `load_yaml` does, but quickly for the many files that `dump_yaml` wrote for runs.
+
+    Those have most of their lines in common, so each top-level entry is parsed once and cached.
+    """
+    before_first_key, *entries = _TOP_LEVEL_KEY.split(text)
+    has_anchor = "&" in text
+    if before_first_key or not entries or has_anchor or len(text) > _MAX_CACHED_CHARACTERS:
+        return load_yaml(text, source)
+    parts = [part for part in map(_load_entry, entries) if isinstance(part, dict)]
+    data = {key: copy.deepcopy(value) for part in parts for key, value in part.items()}
+    is_one_key_each = len(data) == len(entries) == len(parts) == sum(map(len, parts))
+    return data if is_one_key_each else load_yaml(text, source)
+
+
+@functools.lru_cache(maxsize=2048)
+def _load_entry(text: str) -> Any:
+    try:
+        return load_yaml(text, "An entry")
+    except InputError:  # The caller then reads the whole file, which gives the right line number.
+        return None
 
 
 def dump_yaml(data: Any) -> str:

@@ -196,8 +196,35 @@ def opening(browser, server, root, rounds):
     yield verdict(text, statistics.median(seconds) <= 2)
 
 
+def many_runs(browser, _server, root, rounds):
+    """A sweep, in which every run has a learning rate of its own. Each round has a new viewer."""
+    from paceline import PPO
+
+    with tempfile.TemporaryDirectory(dir=root, prefix=".") as sweep:
+        first = Path(sweep, "run-0")
+        PPO("CartPole-v1", learning_rate=0.5, seed=1).learn(20_480, out=first, progress=False)
+        config = (first / "config.yaml").read_text()
+        for number in range(1, 2000):
+            folder = shutil.copytree(first, Path(sweep, f"run-{number}"))
+            own = config.replace("learning_rate: 0.5", f"learning_rate: 0.{number}1")
+            (folder / "config.yaml").write_text(own)
+        usable_s = []
+        read_s = []
+        for _ in range(rounds):
+            with viewer(sweep) as server, browser.new_page() as page:
+                start = time.perf_counter()
+                page.goto(server.address)
+                page.wait_for_selector("[aria-label^='mean_return: 1 line']")
+                usable_s.append(time.perf_counter() - start)
+                page.wait_for_function("() => !root.textContent.includes('reading')")
+                read_s.append(time.perf_counter() - start)
+    print(f"\n2,000 runs have all been read after {spread(read_s, '{:.2f}')} s")
+    text = f"  the list and the newest one's curves: {spread(usable_s, '{:.2f}')} s, limit 2"
+    yield verdict(text, statistics.median(usable_s) <= 2)
+
+
 def run(only, rounds):
-    for row in (frame_costs, watched_training, latency, seeking, opening):
+    for row in (frame_costs, watched_training, latency, seeking, opening, many_runs):
         if only in row.__name__:
             with (
                 tempfile.TemporaryDirectory() as root,

@@ -25,6 +25,7 @@ from paceline.settings.request import Request
 from paceline.training.team_state import TeamState, state_for
 from paceline.viewer import frames
 from paceline.viewer.catalogue import Catalogue
+from paceline.viewer.run_data import CurveRequest
 
 SAMPLES = Path(__file__).parent / "samples"
 _VALUE = re.compile(rb'-?\d[\d.e_+-]*|"[^"\n]*"|[A-Za-z_][\w./-]*|\[[^][]*\]|\{[^{}]*\}')
@@ -108,9 +109,11 @@ def _predict(agent, name, policy):
 
 def _watched(path):
     for entry in Catalogue(path).entries():
-        entry.summary()
+        entry.refresh()
+        entry.check_files(keep_curves=False)
         if "run" in entry.kinds:
-            entry.curves(), entry.details()
+            entry.curves(CurveRequest())
+            entry.details()
 
 
 def _recording(path):

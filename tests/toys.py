@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from paceline import PPO
+from paceline import PPO, Stream
 
 QUICK = {"n_steps": 32, "batch_size": 32, "n_epochs": 2, "net_arch": [8], "seed": 1}
 
@@ -122,6 +122,34 @@ class Painter(Counter):
         picture[:16, :, 0] = 40 * self.t
         picture[16:, :, 2] = 255
         return picture
+
+
+class Streamer(Painter):
+    """Streams each step to a folder that is named after its `env_index`."""
+
+    def __init__(self, folder, env_index=0, render_mode=None):
+        super().__init__(render_mode)
+        self.stream = Stream(Path(folder, str(env_index)))
+
+    def step(self, action):
+        self.stream.send({"t": self.t})
+        return super().step(action)
+
+    def close(self):
+        self.stream.close()
+
+
+class Unhurried(Counter):
+    """Its constructor waits until there is a file named `go`."""
+
+    def __init__(self):
+        wait_until(Path("go").exists)
+        super().__init__()
+
+
+class Unbuildable(Counter):
+    def __init__(self):
+        raise RuntimeError("the simulator has no licence")
 
 
 class Broken(Counter):

@@ -1,11 +1,12 @@
-"""Downsampled curves, read from a metrics file as it grows."""
+"""Curves that are read from a metrics file as it grows, and thinned for drawing."""
 
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from paceline.runs import metrics
-from paceline.runs.curves import Curves
+from paceline.runs.curves import MAX_CURVES, SECONDS, STEPS, Curves, extremes, means, within
 
 PATH = Path("metrics.jsonl")
 
@@ -28,25 +29,59 @@ def test_a_missing_file_has_no_curves_and_no_last_row():
     assert metrics.last_row(PATH) == {}
 
 
-def test_curves_keep_their_extremes_and_rare_values_however_the_rows_arrive():
-    curves = Curves(PATH, max_points=10)
-    curves.read()
-    for start in range(0, 99, 33):
-        append(range(start, start + 33))
-        found = curves.read()
-    np.testing.assert_equal(found, Curves(PATH, max_points=10).read())
+def test_curves_are_the_same_however_the_rows_arrive():
+    curves = Curves(PATH)
+    for start in range(0, 99, 3):
+        curves.read()
+        append(range(start, start + 3))
+    found = curves.read()
+    np.testing.assert_equal(found, Curves(PATH).read())
     assert list(found) == ["a", "rare"]
-    assert values(found["a"]) == [0, 31, -5, 63, 64, 95, 96, 98]
+    assert values(extremes(found["a"], 10)) == [0, 31, -5, 63, 64, 95, 96, 98]
     assert values(found["rare"]) == [3, 43, 83]
 
 
 def test_curves_follow_a_rewind_and_ignore_a_partly_written_row():
-    curves = Curves(PATH, max_points=10)
+    curves = Curves(PATH)
     append(range(99))
     curves.read()
     metrics.rewind(PATH, 89)
     append(range(90, 120), scale=-1)
     with PATH.open("a") as file:
         file.write('{"steps": 120, "a"')
-    assert values(curves.read()["a"])[-4:] == [89, -95, -96, -119]
+    assert values(curves.read()["a"])[89:] == [89, *range(-90, -120, -1)]
     assert metrics.last_row(PATH)["a"] == -119
+
+
+def test_seconds_leave_out_each_set_up_and_the_rate_is_each_iterations_own():
+    for steps, seconds, setup_s in ((100, 1, 12), (200, 3, 12), (300, 7, 15)):
+        row = {"steps": steps, "wall_s": setup_s + seconds, "steps_per_s": steps / seconds}
+        metrics.append_row(PATH, row)
+    rates = Curves(PATH).read()["steps_per_s"]
+    np.testing.assert_allclose(rates[:, SECONDS], [1, 3, 7])
+    np.testing.assert_allclose(values(rates), [100, 50, 25])
+
+
+def test_metrics_past_the_limit_are_known_to_be_left_out():
+    metrics.append_row(PATH, {"steps": 1} | {f"m{n}": n for n in range(MAX_CURVES + 1)})
+    curves = Curves(PATH)
+    assert (len(curves.read()), curves.has_more_curves) == (MAX_CURVES, True)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_thinning_keeps_the_extremes_and_the_mean_of_any_range(seed):
+    rng = np.random.default_rng(seed)
+    steps = np.arange(1.0, rng.integers(2, 5000))
+    whole = np.column_stack([steps, steps / 7, rng.standard_cauchy(len(steps))])
+    low, high = np.sort(rng.uniform(0, len(steps), 2))
+    points = within(whole, STEPS, low, high)
+    assert set(points[:, 0]) == {each for each in steps if low - 1 < each < high + 1}
+    limit = rng.integers(2, 100)
+    kept = extremes(points, limit)
+    assert len(kept) <= limit + 2
+    np.testing.assert_equal([kept.min(0), kept.max(0)], [points.min(0), points.max(0)])
+    averaged = means(points, limit)
+    assert len(averaged) <= limit
+    size = 2 * (averaged[0, 0] - points[0, 0]) + 1
+    stretches = np.split(points, np.arange(round(size), len(points), round(size)))
+    np.testing.assert_allclose(averaged, [each.mean(0) for each in stretches], atol=1e-9)

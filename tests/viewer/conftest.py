@@ -53,6 +53,9 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A browser tab. The test fails if it logs to the console, or contacts another host."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=30_000)
     tab = browser.new_page(viewport={"width": 1300, "height": 900})
     tab.console_messages = []
     tab.requested_urls = []
@@ -68,9 +71,6 @@ def page(browser):
 @pytest.fixture
 def show(page, server, here):
     """Open the page with these folders of the test selected."""
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=30_000)
 
     def open_(*names):
         chosen = urllib.parse.urlencode([("show", f"{here}/{name}") for name in names])

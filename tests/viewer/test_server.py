@@ -41,7 +41,7 @@ def listed(ask, here, count):
             if each["key"].startswith(f"{here}/")
         }
 
-    wait_until(lambda: len(entries()) >= count)
+    wait_until(lambda: sum(each["state"] != "unread" for each in entries().values()) >= count)
     return entries()
 
 

@@ -13,6 +13,7 @@ from paceline.base.paths import as_path
 from paceline.bench.execution.checks import check_plan, representative_jobs, source_digests
 from paceline.bench.execution.executors import Executor, LocalExecutor, no_node_message
 from paceline.bench.execution.gpus import local_gpus
+from paceline.bench.execution.heartbeats import scheduler_heartbeat
 from paceline.bench.execution.merge_plans import merged_plan, record_plan
 from paceline.bench.execution.process import Submission
 from paceline.bench.execution.progress import SuiteProgress
@@ -103,17 +104,19 @@ def bench(
     if not dry_run:
         pending = [job for job in shard_jobs if summaries.of(job).state != "finished"]
         plan.sources = source_digests(pending)
-        with _open_executor(address if pending else None) as executor:
+        with contextlib.ExitStack() as stack:
+            executor = stack.enter_context(_open_executor(address if pending else None))
             capacity = _capacity_for(pending, executor)
             if max_jobs is not None and executor.has_queue:
                 capacity = max_jobs  # Jobs that find no room make an autoscaling cluster grow.
+            heartbeat = stack.enter_context(scheduler_heartbeat(folder))
             folder_plan = record_plan(plan, folder)
             registrations = pack_registrations()
             _announce(display, len(shard_jobs), pending, max_jobs or capacity, capacity, folder)
             submissions = [
                 Submission(job, plan.suite.name, loggers, registrations) for job in pending
             ]
-            scheduler = Scheduler(folder.absolute(), executor, display, max_jobs)
+            scheduler = Scheduler(folder.absolute(), executor, display, max_jobs, heartbeat)
             try:
                 scheduler.run(submissions)
             except KeyboardInterrupt as interrupt:

@@ -15,7 +15,9 @@ from paceline.cli.output import show_json, show_summary, stdout_kept_clean
 from paceline.settings.values import count, optional, parse
 
 if TYPE_CHECKING:
+    from paceline.runs.folder import RunFolder
     from paceline.settings.config import Config
+    from paceline.settings.request import Request
 
 
 def train(
@@ -105,7 +107,9 @@ def train(
         )
 
     here = Path.cwd()  # Making the environment may change the working directory.
-    with stdout_kept_clean(json), contextlib.closing(Session(algorithm, request)) as session:
+    with stdout_kept_clean(json), contextlib.ExitStack() as stack:
+        with _recording_a_failure(folder, request, here):
+            session = stack.enter_context(contextlib.closing(Session(algorithm, request)))
         agent = agent_with_session(agent_class, session)
         if folder is None:
             with contextlib.chdir(here):
@@ -159,6 +163,30 @@ def _read_config(
             f"Leave {'--algo' if flagged else '--config'} out, or choose another folder."
         )
     return file
+
+
+@contextlib.contextmanager
+def _recording_a_failure(
+    folder: "RunFolder | None", request: "Request", here: Path
+) -> Iterator[None]:
+    """If the environment cannot be made, leave a status that says why, for `paceline watch`."""
+    from paceline.envs.make import EnvSource
+    from paceline.runs.folder import RunFolder
+    from paceline.runs.status import Heartbeat, is_failure, known_state
+
+    try:
+        yield
+    except Exception as error:
+        if is_failure(error):
+            # If the folder cannot be written either, the first error is the one to show.
+            with contextlib.suppress(PacelineError), contextlib.chdir(here):
+                folder = folder or RunFolder.create_under(
+                    Path("runs"), EnvSource(request.env).label
+                )
+                with folder.locked():
+                    if not folder.holds_files() and known_state(folder.home):
+                        Heartbeat(folder.home).end(error)
+        raise
 
 
 @contextlib.contextmanager

@@ -35,9 +35,14 @@ _MIN_SHARE = 0.05
 """A finding that costs less than this share of the run is dropped, so no rule has to check that."""
 
 
+def can_diagnose(account: Account) -> bool:
+    """Whether the account holds enough for the rules to judge it."""
+    return account.steps > 0 and account.working_s >= _MIN_RUN_S
+
+
 def diagnose(account: Account) -> list[Finding]:
     """Return the account's findings, costliest first. Two of them may count the same seconds."""
-    if not account.steps or account.working_s < _MIN_RUN_S:
+    if not can_diagnose(account):
         return []
     findings = []
     for rules, view in (

@@ -13,7 +13,7 @@ from paceline.base.errors import InputError, did_you_mean, short_repr
 from paceline.base.files import reporting_write_errors
 from paceline.base.paths import as_path
 from paceline.profiler.jobs.parts import LAUNCH_OPTIONS_FILE, LaunchOptions
-from paceline.runs.folder import RunFolder
+from paceline.runs.folder import PARTS_FOLDER, RunFolder
 from paceline.runs.status import Heartbeat
 
 _BOOT_FOLDER = Path(__file__).with_name("boot")
@@ -34,7 +34,7 @@ def claim_folder(folder: RunFolder) -> Path:
     if folder.holds_files():
         raise InputError(f"{folder.path} already holds a run or a profile. Choose another folder.")
     folder.require_no_file_in_the_way()
-    parts_path = folder.home / ".parts"
+    parts_path = folder.home / PARTS_FOLDER
     if parts_path.exists():
         raise InputError(f"Another process is writing a profile in {folder.path}, or was killed.")
     with reporting_write_errors(folder.path):

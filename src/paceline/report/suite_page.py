@@ -9,7 +9,7 @@ import numpy as np
 
 from paceline.bench.results.tables import sections, variants_of
 from paceline.report import figures
-from paceline.runs.curves import Curves
+from paceline.runs.curves import Curves, extremes, means
 from paceline.runs.folder import RunFolder
 from paceline.settings.references import label
 from paceline.timing.display.markup import as_html
@@ -52,10 +52,10 @@ def _variant_traces(
         if (run["env"], run["variant"] or "") != (env, variant) or not run["steps"]:
             continue
         metrics_file = RunFolder(Path(data["out"], run["path"])).metrics
-        curves = Curves(metrics_file, _POINTS_PER_CURVE).read()
+        curves = Curves(metrics_file).read(["mean_return"])
         if "mean_return" not in curves:
             continue
-        steps, _, returns = curves["mean_return"].T.tolist()
+        steps, _, returns = extremes(curves["mean_return"], _POINTS_PER_CURVE).T.tolist()
         yield {
             "x": steps,
             "y": returns,
@@ -66,6 +66,7 @@ def _variant_traces(
             "showlegend": False,
         }
         if run["state"] == "finished":
+            steps, _, returns = means(curves["mean_return"], _POINTS_PER_CURVE).T.tolist()
             finished.append((steps, returns))
     if finished:
         # The seeds log at different steps, so each is interpolated to one grid.

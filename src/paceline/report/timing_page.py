@@ -7,12 +7,13 @@ from paceline.report import figures
 from paceline.report.figures import Figure
 from paceline.report.run_summary import RunSummary, is_env_metric, is_return_of_a_policy
 from paceline.report.trace import throughput
-from paceline.runs.curves import Curves
+from paceline.runs.curves import Curves, extremes
 from paceline.timing.account import PHASES, Account
 from paceline.timing.display.markup import as_html
 from paceline.timing.display.sections import headline, measurements
 
 _MAX_CURVES = 64
+_MAX_POINTS = 1000
 _MAX_BARS = 16
 _FIRST_CURVES = ("mean_return", "eval_mean_return", "mean_length")
 _PHASE_COLOURS = (
@@ -117,7 +118,9 @@ def _learning_curves(metrics_file: Path) -> Iterator[Figure]:
     for name in names[:_MAX_CURVES]:
         if name not in curves:
             continue
-        points = [(steps, value) for steps, _, value in curves[name].tolist()]
+        points = [
+            (steps, value) for steps, _, value in extremes(curves[name], _MAX_POINTS).tolist()
+        ]
         is_constant = len({value for _, value in points}) == 1
         if name in main_names or not is_constant:
             yield _line_chart(name, "steps", "", points)

@@ -1,6 +1,7 @@
-"""A run's metrics as curves of bounded size, kept up to date by reading only what is new."""
+"""A run's metrics as curves, and two ways to thin a curve to a size that can be drawn."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,101 +11,154 @@ from numpy.typing import NDArray
 from paceline.runs import metrics
 from paceline.runs.metrics import is_number
 
-_MAX_CURVES = 64
+MAX_CURVES = 256
 _AXES = ("steps", "wall_s", "iteration", "episodes")
+_RATE = "steps_per_s"
+
+# These are the columns of `Points`.
+STEPS = 0
+SECONDS = 1
+VALUE = 2
 
 Points = NDArray[np.float64]
-"""An array of shape [n, 3]. Its columns are the steps, the wall time (or NaN) and the value."""
-
-
-class _DownsampledCurve:
-    """A curve reduced to about `max_points` points without losing a spike or a collapse.
-
-    The points are grouped into buckets of equal size, and each bucket keeps only its lowest and
-    its highest point. When there are too many buckets, neighbouring pairs are merged.
-    """
-
-    def __init__(self, max_points: int, first: Points) -> None:
-        self._buckets = np.zeros((0, 2, 3))
-        self._first_and_last = np.array([first, first])
-        self._points_seen = 0
-        self._bucket_size = 1
-        self._max_buckets = max_points // 2
-
-    def extend(self, points: Points) -> None:
-        while self._points_seen + len(points) > self._bucket_size * self._max_buckets:
-            # Two neighbouring buckets hold four points between them.
-            self._buckets = _bucket_extremes(self._buckets.reshape(-1, 3), 4)
-            self._bucket_size *= 2
-        room_in_last_bucket = -self._points_seen % self._bucket_size
-        if room_in_last_bucket:
-            joined = np.concatenate([self._buckets[-1], points[:room_in_last_bucket]])
-            self._buckets[-1:] = _bucket_extremes(joined, len(joined))
-        new_buckets = _bucket_extremes(points[room_in_last_bucket:], self._bucket_size)
-        self._buckets = np.concatenate([self._buckets, new_buckets])
-        self._points_seen += len(points)
-        self._first_and_last[1] = points[-1]
-
-    def points(self) -> Points:
-        """Return the points that were kept, in order of steps and without duplicates."""
-        kept = np.concatenate([self._first_and_last, self._buckets.reshape(-1, 3)])
-        _, order = np.unique(kept[:, 0], return_index=True)
-        return kept[order]
-
-
-def _bucket_extremes(points: Points, bucket_size: int) -> NDArray[np.float64]:
-    """Return the lowest and the highest point of each bucket, with shape [buckets, 2, 3]."""
-    n_buckets = math.ceil(len(points) / bucket_size)
-    # If the last bucket is not full, it is padded with copies of the last point.
-    indices = np.arange(n_buckets * bucket_size).clip(max=len(points) - 1)
-    buckets = points[indices].reshape(-1, bucket_size, 3)
-    values = buckets[..., 2]
-    chosen = np.stack([values.argmin(axis=1), values.argmax(axis=1)], axis=1)
-    return np.take_along_axis(buckets, chosen[..., None], axis=1)
+"""An array of shape [n, 3]: the steps, the seconds of training (or NaN) and the value."""
+_Column = NDArray[np.float64]
 
 
 class Curves:
-    """The curves in a metrics file, by name.
+    """The numbers in a metrics file, by name. An update reads only the rows that are new."""
 
-    Each metric is downsampled separately, so that one that is rarely logged keeps its points.
-    """
-
-    def __init__(self, path: Path, max_points: int = 1000) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self._max_points = max_points
-        self._curves: dict[str, _DownsampledCurve] = {}
-        self._position = metrics.ReadPosition()
+        self.clear()
 
-    def read(self) -> dict[str, Points]:
-        """Read the rows that were added since the last call, and return every curve."""
+    def clear(self) -> None:
+        """Free the rows. The next update reads the whole file again."""
+        self._position = metrics.ReadPosition()
+        self._columns: dict[str, list[_Column]] = {name: [] for name in ("steps", "wall_s")}
+        """Each metric's value in every row, in chunks, with NaN where it has none."""
+        self._n_rows = 0
+        self.has_more_curves = False
+        """Whether the file has metrics beyond the first `MAX_CURVES`, which are not kept."""
+
+    def update(self) -> None:
         if not self._position.is_valid_in(self._path):  # A resumed run has dropped its last rows.
-            self._curves = {}
-            self._position = metrics.ReadPosition()
+            self.clear()
         for rows, position in metrics.read_batches(self._path, self._position):
-            self._add(rows)
+            self._add([row for row in rows if is_number(row["steps"])])
             self._position = position
-        return {name: curve.points() for name, curve in self._curves.items()}
+
+    def read(self, names: Iterable[str] | None = None) -> dict[str, Points]:
+        """Update, and return the curves that have any points: every one, or those of `names`.
+
+        The file's `steps_per_s` is the mean of the run so far. Its curve is each iteration's own.
+        """
+        self.update()
+        steps = self._column("steps")
+        seconds = self._seconds_of_training()
+        curves = {}
+        for name in self._columns if names is None else names:
+            if name in _AXES:
+                continue
+            values = self._column(name)
+            if name == _RATE:
+                values = _rates(steps, seconds, values)
+            points = np.column_stack([steps, seconds, values])[np.isfinite(values)]
+            if len(points):
+                curves[name] = points
+        return curves
 
     def _add(self, rows: list[dict[str, Any]]) -> None:
-        steps = _column(rows, "steps")
-        times = _column(rows, "wall_s")
         names: dict[str, Any] = {}  # Only its keys are used. Unlike a set, it keeps their order.
         for row in rows:
             names |= row
+        for name, chunks in self._columns.items():
+            chunks.append(_numbers(rows, name))
         for name in names:
-            if name in _AXES or (name not in self._curves and len(self._curves) >= _MAX_CURVES):
+            if name in self._columns or name in _AXES:
                 continue
-            points = np.column_stack([steps, times, _column(rows, name)])
-            points = points[~np.isnan(points[:, 2])]
-            if len(points):
-                if name not in self._curves:
-                    self._curves[name] = _DownsampledCurve(self._max_points, points[0])
-                self._curves[name].extend(points)
+            if len(self._columns) - 2 >= MAX_CURVES:
+                self.has_more_curves = True
+                break
+            values = _numbers(rows, name)
+            if not np.isnan(values).all():
+                self._columns[name] = [np.full(self._n_rows, np.nan), values]
+        self._n_rows += len(rows)
+
+    def _column(self, name: str) -> _Column:
+        chunks = self._columns.get(name)
+        if not chunks:
+            return np.full(self._n_rows, np.nan)
+        if len(chunks) > 1:
+            chunks[:] = [np.concatenate(chunks)]
+        return chunks[0]
+
+    def _seconds_of_training(self) -> _Column:
+        columns = (self._column(name) for name in ("steps", "wall_s", _RATE))
+        seconds = seconds_of_training(*columns)
+        return np.where(np.isnan(seconds), np.nan, np.fmax.accumulate(seconds))
 
 
-def _column(rows: list[dict[str, Any]], name: str) -> NDArray[np.float64]:
+def seconds_of_training(steps: Any, wall_s: Any, steps_per_s: Any) -> Any:
+    """Return the seconds without set-up, such as compiling, for one row or for arrays of rows.
+
+    A row's rate leaves set-up out, so the steps over the rate are those seconds. A run that goes
+    on from a loaded policy counts steps that it never timed, so its `wall_s` is the limit.
+    """
+    with np.errstate(all="ignore"):
+        return np.fmin(wall_s, np.divide(steps, steps_per_s))
+
+
+def _rates(steps: _Column, seconds: _Column, mean_rates: _Column) -> _Column:
+    with np.errstate(all="ignore"):
+        rates = np.diff(steps, prepend=np.nan) / np.diff(seconds, prepend=np.nan)
+    return np.where(np.isfinite(rates) & ~np.isnan(mean_rates), rates, mean_rates)
+
+
+def _numbers(rows: list[dict[str, Any]], name: str) -> _Column:
     """Return one metric's value in each row, with NaN where it is missing or not a number."""
     values = [row.get(name) for row in rows]
     if set(map(type, values)) != {float}:
         values = [each if is_number(each) else math.nan for each in values]
     return np.array(values, np.float64)
+
+
+def within(points: Points, axis: int, low: float, high: float) -> Points:
+    """Return the points from `low` to `high` on that axis, and the nearest one on either side."""
+    positions = points[:, axis]
+    first = max(0, np.count_nonzero(positions < low) - 1)
+    return points[first : np.count_nonzero(positions <= high) + 1]
+
+
+def extremes(points: Points, max_points: int) -> Points:
+    """Thin a curve to its ends and each stretch's lowest and highest point, so no spike is lost.
+
+    Do not average the result, since extremes are not typical values. `means` is for that.
+    """
+    if len(points) <= max_points:
+        return points
+    size = _stretch_size(len(points), max_points // 2)
+    starts = np.arange(0, len(points), size)
+    # If the last stretch is short, it is padded with copies of the last point.
+    indices = (starts[:, None] + np.arange(size)).clip(max=len(points) - 1)
+    values = points[indices, VALUE]
+    kept = [starts + values.argmin(axis=1), starts + values.argmax(axis=1), [0, len(points) - 1]]
+    return points[np.unique(np.concatenate(kept))]
+
+
+def means(points: Points, max_points: int) -> Points:
+    """Thin a curve to the mean of each stretch, in all three columns."""
+    size = _stretch_size(len(points), max_points)
+    starts = np.arange(0, len(points), size)
+    counts = np.diff(starts, append=len(points))
+    # Dividing before adding keeps the largest floats from overflowing.
+    averaged: Points = np.add.reduceat(points / np.repeat(counts, counts)[:, None], starts)
+    return averaged
+
+
+def _stretch_size(n_points: int, max_stretches: int) -> int:
+    """This is a power of two, so that the stretches of a growing curve seldom move."""
+    size = 1
+    while size * max_stretches < n_points:
+        size *= 2
+    return size

@@ -11,11 +11,13 @@ from paceline.base.errors import InputError
 from paceline.base.files import remove_drafts, reporting_write_errors
 from paceline.base.paths import slug
 from paceline.runs.locks import FolderClaim, sole_writer
-from paceline.runs.status import FILE_NAME
+from paceline.runs.status import FILE_NAME, StatusReader, known_state
 from paceline.settings.config import Config, read_config
 from paceline.settings.schema import SchemaLookup
 
 SUITE_FILE = "suite-plan.yaml"
+PARTS_FOLDER = ".parts"
+"""While a program is profiled, its processes save their parts of the account in this subfolder."""
 
 
 class RunFolder:
@@ -98,6 +100,12 @@ class RunFolder:
         if not self.holds_files():
             runs = sorted(path.parent for path in self.path.glob("*/profile.json"))
             hint = f" It holds runs, such as {runs[-1]}." if runs else ""
+            state = known_state(self.home)
+            if state == "running":
+                raise InputError(f"The run in {self.path} is still setting up. Try again shortly.")
+            if state in ("failed", "dead"):
+                cause = StatusReader(self.home).status().summary()["cause"]
+                raise InputError(f"The run in {self.path} ended while it was setting up. {cause}")
             raise InputError(f"{self.path} is not a run folder.{hint}")
 
     def saved_config(self, schemas: SchemaLookup) -> Config | None:

@@ -11,6 +11,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -141,6 +142,35 @@ class Heartbeat:
     def _require_own_folder(self) -> None:
         if self._claim is not None:
             self._claim.require_in_place()
+
+
+@contextlib.contextmanager
+def setting_up(folder: Path, claim: FolderClaim) -> Iterator[None]:
+    """Mark the folder as running during the work that comes before its files are written.
+
+    Bad input or Ctrl-C leaves the status as it was, and so does any error in a folder that had one.
+    """
+    path = folder / FILE_NAME
+    earlier = read_text(path, _MAX_BYTES) if path.is_file() else None
+    heartbeat = Heartbeat(folder, claim)
+    heartbeat.begin()
+    try:
+        yield
+    except BaseException as error:
+        if earlier is None and is_failure(error):
+            heartbeat.end(error)
+        elif claim.is_in_place():
+            with contextlib.suppress(OSError):  # A fault of the disk must not hide the real error.
+                if earlier is None:
+                    path.unlink()
+                else:
+                    write_atomically(path, earlier.encode())
+        raise
+
+
+def is_failure(error: BaseException) -> bool:
+    """Whether an error is the failure of a run, and not a refusal of its input or an interrupt."""
+    return isinstance(error, Exception) and not isinstance(error, InputError | EnvStoppedError)
 
 
 def known_state(folder: Path) -> State | None:

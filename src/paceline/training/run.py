@@ -10,7 +10,7 @@ from paceline.envs.adapters import atari
 from paceline.runs.folder import RunFolder
 from paceline.runs.locks import FolderClaim
 from paceline.runs.metrics import read_rows
-from paceline.runs.status import Heartbeat, StatusReader, known_state
+from paceline.runs.status import Heartbeat, StatusReader, known_state, setting_up
 from paceline.settings.common import AUTO
 from paceline.settings.env_arguments import env_arguments
 from paceline.settings.off_policy import OffPolicySettings
@@ -156,7 +156,11 @@ class _Run:
 
     def train(self, logger_options: LoggerOptions, unevaluated_row: Metrics | None) -> None:
         session = self._session
-        self._prepare()
+        if self._folder is None or self._claim is None:
+            self._prepare()
+        else:
+            with setting_up(self._folder.home, self._claim):
+                self._prepare()
         with contextlib.ExitStack() as stack:
             if self._folder is not None:
                 self._open_outputs(self._folder, logger_options, stack)
@@ -177,7 +181,7 @@ class _Run:
             warn(f"log_info names {key!r}, which no step's info has held.")
 
     def _prepare(self) -> None:
-        """Do all that may fail on bad input, before the run folder is written."""
+        """Do all that may fail on bad input, before the run's own files are written."""
         session = self._session
         say = self._progress.say
         session.settings.check()

@@ -10,13 +10,17 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from paceline.viewer.entries import Entry, kinds_in
+from paceline.base.paths import stamp
+from paceline.runs import status
+from paceline.runs.folder import PARTS_FOLDER, SUITE_FILE
+from paceline.runs.frames import layout
+from paceline.viewer.entries import Entry
 
 MAX_DEPTH = 8
 MAX_FOLDERS = 50_000
 _SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
 _MIN_RESCAN_S = 0.5
-_MAX_SCANNING_SHARE = 0.02
+_MAX_SCANNING_SHARE = 0.05
 """A large folder is scanned less often, so that scans take at most this share of the time."""
 
 
@@ -58,14 +62,14 @@ class Catalogue:
             folder, depth = pending.popleft()
             n_scanned += 1
             files, folders = _listing(folder)
-            kinds = kinds_in(folder, files, folders)
+            kinds = _kinds_in(folder, files, folders)
             if kinds:
                 # A name that is not valid UTF-8 is escaped, in a way that keeps the keys unique.
                 name = os.fsencode(folder.relative_to(root).as_posix().replace("\\", "\\\\"))
                 key = name.decode(errors="backslashreplace")
                 entry = self._entries.get(key)
                 if entry is None or entry.folder.path != folder:
-                    entry = Entry(key, folder)
+                    entry = Entry(key, folder, stamp(folder) / 1e9)
                 entry.kinds = kinds
                 yield key, entry
             if depth < MAX_DEPTH and "pyvenv.cfg" not in files:
@@ -73,6 +77,24 @@ class Catalogue:
                     (folder / name, depth + 1) for name in sorted(folders - _SKIPPED_FOLDERS)
                 ]
         self.is_cut_short = bool(pending)
+
+
+def _kinds_in(folder: Path, files: set[str], folders: set[str]) -> list[str]:
+    """Return what a folder holds, given the names in it. A run may also have a recording."""
+    if SUITE_FILE in files:
+        return ["suite"]
+    kinds = []
+    has_status = status.FILE_NAME in files
+    if {"config.yaml", "metrics.jsonl"} <= files and (has_status or "profile.json" in files):
+        kinds.append("run")
+    elif "profile.json" in files:
+        kinds.append("profile")
+    elif has_status and folder.name != layout.FOLDER and status.known_state(folder):
+        # Its writer is still setting up, or ended before it had written anything else.
+        kinds.append("profile" if os.path.lexists(folder / PARTS_FOLDER) else "run")
+    if layout.FOLDER in folders and os.path.lexists(folder / layout.FOLDER / layout.INFO_FILE):
+        kinds.append("recording")
+    return kinds
 
 
 def _listing(folder: Path) -> tuple[set[str], set[str]]:

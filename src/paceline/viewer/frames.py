@@ -1,34 +1,16 @@
-"""Convert a recording's frames to JSON for the page, with each image as a compressed data URL."""
+"""Answer the page's requests for a recording's frames."""
 
-import base64
-import io
 from typing import Any, NamedTuple
 
-import msgspec
-import numpy as np
-from PIL import Image
-
 from paceline.runs.frames.reader import Frame, Recording
+from paceline.viewer.states import Detail, state_json
 
 _HISTORY_FRAMES = 240
-_HISTORY_BYTES = 2_000_000
-_MAX_DEPTH = 32
-_MAX_SIDE = 4096
-_LOSSLESS_PIXELS = 256 * 256
-_MAX_GRID_LEVELS = 16
-_IMAGE_SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg"}
-
-
-def compress_image(pixels: Any) -> bytes:
-    """Compress a small image as PNG, which is exact, and a large one as JPEG, which is faster."""
-    image = Image.fromarray(pixels)
-    file = io.BytesIO()
-    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
-    if image.mode == "RGBA" or image.width * image.height <= _LOSSLESS_PIXELS:
-        image.save(file, "PNG", compress_level=1)
-    else:
-        image.save(file, "JPEG", quality=90, subsampling=0)
-    return file.getvalue()
+_HISTORY_BYTES = 64_000_000
+_LIVE_HISTORY_BYTES = 500_000
+_TRAIL_FRAMES = 60
+_TRAIL_BYTES = 1_000_000
+_MAX_JSON_BYTES = 4_000_000
 
 
 class FrameRequest(NamedTuple):
@@ -39,7 +21,7 @@ class FrameRequest(NamedTuple):
     known_id: str | None
     """The id of the frame that the page already has. Its state need not be sent again."""
     is_paused: bool
-    """A paused page needs no frame, and asks only how far the recording has grown."""
+    """A paused page needs no frame, unless another `Stream` has opened the folder since."""
 
 
 def frame_at(recording: Recording, request: FrameRequest) -> dict[str, Any]:
@@ -50,16 +32,17 @@ def frame_at(recording: Recording, request: FrameRequest) -> dict[str, Any]:
         return data
     newest = recording.frame(on_disk[-1])
     data["episodes"] = [recording.first_episode(), newest.episode]
-    if request.is_paused:
+    take = recording.info.take
+    if request.is_paused and (request.known_id or "").startswith(f"{take}-"):
         return data
     number = request.number
     if request.episode is not None:
         number = recording.start_time_of(min(request.episode, newest.episode))
     frame = newest if number is None else recording.frame(number)
     data |= {"number": frame.number, "episode": frame.episode, "static": _static_id(frame)}
-    data |= {"take": recording.info.take, "id": f"{recording.info.take}-{frame.number}"}
+    data |= {"take": take, "id": f"{take}-{frame.number}"}
     if data["id"] != request.known_id:
-        data["state"] = _to_json(frame.state.load(), with_images=True)
+        data["state"] = state_json(frame.state.load(), Detail.ALL)
     return data
 
 
@@ -68,21 +51,31 @@ def static_at(recording: Recording, number: int) -> dict[str, Any]:
     frame = recording.frame(number) if recording.refresh() else None
     if frame is None or frame.static is None:
         return {"static": None, "state": {}}
-    return {"static": _static_id(frame), "state": _to_json(frame.static.load(), with_images=True)}
+    return {"static": _static_id(frame), "state": state_json(frame.static.load(), Detail.ALL)}
 
 
-def history_before(recording: Recording, number: int) -> list[dict[str, Any]]:
-    """Return the frames just before that one, without their images, for trails and charts."""
+def history_before(
+    recording: Recording, number: int, first: int = 0, is_live: bool = False
+) -> list[dict[str, Any]]:
+    """Return the frames from `first` on that come just before `number`, for charts and trails.
+
+    A live page asks with every frame that it shows. It gets none if they are too large, so that
+    watching takes little from the simulation.
+    """
     on_disk = recording.refresh()
-    earlier = range(max(on_disk.start, number - _HISTORY_FRAMES), min(number, on_disk.stop))
+    numbers = range(max(on_disk.start, first, number - _HISTORY_FRAMES), min(number, on_disk.stop))
+    expected_bytes = len(numbers) * recording.frame(numbers[-1]).state.size if numbers else 0
+    if is_live and expected_bytes > _LIVE_HISTORY_BYTES:
+        return []
     frames: list[dict[str, Any]] = []
+    stored_bytes = 0
     json_bytes = 0
-    for earlier_number in reversed(earlier):
-        frame = recording.frame(earlier_number)
-        # The limit on bytes read is higher, because images are only read and never converted.
-        if json_bytes > _HISTORY_BYTES or len(frames) * frame.state.size > 32 * _HISTORY_BYTES:
+    for frame in map(recording.frame, reversed(numbers)):
+        stored_bytes += frame.state.size
+        if stored_bytes > _HISTORY_BYTES or json_bytes > _MAX_JSON_BYTES:
             break
-        state = _to_json(frame.state.load(), with_images=False)
+        is_in_trails = not is_live and len(frames) < _TRAIL_FRAMES and json_bytes < _TRAIL_BYTES
+        state = state_json(frame.state.load(), Detail.THINGS if is_in_trails else Detail.NUMBERS)
         json_bytes += len(state)
         frames.append({"number": frame.number, "episode": frame.episode, "state": state})
     return frames[::-1]
@@ -90,72 +83,3 @@ def history_before(recording: Recording, number: int) -> list[dict[str, Any]]:
 
 def _static_id(frame: Frame) -> int | None:
     return None if frame.static is None else frame.static.record.tag
-
-
-def _to_json(state: dict[Any, Any], with_images: bool) -> msgspec.Raw:
-    """Encode a state as JSON. NaN and infinity become null."""
-
-    def convert(value: Any, key: Any, depth: int, visit_lists: bool) -> Any:
-        if depth > _MAX_DEPTH:
-            return None
-        if isinstance(value, dict):
-            return {
-                str(name): convert(each, name, depth + 1, visit_lists)
-                for name, each in value.items()
-            }
-        if isinstance(value, list) and visit_lists:
-            return [convert(each, None, depth + 1, True) for each in value]
-        if _is_image(value, key):
-            return {"$image": _data_url(value)} if with_images else {}
-        return value
-
-    def convert_array(array: Any) -> Any:
-        if not isinstance(array, np.ndarray):
-            raise TypeError(f"JSON has no {type(array).__name__} keys")
-        return convert(array, None, 0, False) if _is_image(array, None) else array.tolist()
-
-    # Most of the data is in lists, so at first the encoder gets them unconverted, which is faster.
-    # They are converted only if it fails, as it does on a dict key that JSON cannot hold.
-    try:
-        converted = convert(state, None, 0, visit_lists=False)
-        return msgspec.Raw(msgspec.json.encode(converted, enc_hook=convert_array))
-    except (TypeError, RecursionError):
-        converted = convert(state, None, 0, visit_lists=True)
-        return msgspec.Raw(msgspec.json.encode(converted, enc_hook=convert_array))
-
-
-def _is_image(value: Any, key: Any) -> bool:
-    if isinstance(value, bytes):
-        return value.startswith(tuple(_IMAGE_SIGNATURES))
-    if not isinstance(value, np.ndarray):
-        return False
-    if key == "image":
-        if value.ndim == 3:  # The channels may come first or last.
-            return value.shape[0] in (1, 3, 4) or value.shape[2] in (1, 3, 4)
-        return value.ndim == 2
-    return value.dtype == np.uint8 and value.ndim == 3 and value.shape[2] in (3, 4)
-
-
-def _data_url(image: Any) -> str:
-    data = image if isinstance(image, bytes) else compress_image(_to_uint8(image))
-    kind = next(name for signature, name in _IMAGE_SIGNATURES.items() if data.startswith(signature))
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-
-
-def _to_uint8(pixels: Any) -> Any:
-    """Convert an image to uint8 with its channels last.
-
-    Values from 0 to 1, and colour values from 0 to 255, keep their meaning. Any other range is
-    stretched to fill 0 to 255.
-    """
-    if pixels.ndim == 3:
-        pixels = pixels if pixels.shape[2] in (1, 3, 4) else np.moveaxis(pixels, 0, 2)
-        pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
-    # An array of a few small values, such as a grid world's cells, would otherwise look black.
-    is_grid = pixels.ndim == 2 and pixels.max() < _MAX_GRID_LEVELS
-    if pixels.dtype == np.uint8 and not is_grid:
-        return pixels
-    values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0).clip(-1e300, 1e300)
-    low, high = min(0.0, values.min()), max(1.0, values.max())
-    high = 255.0 if low == 0 and 1 < high <= 255 and pixels.ndim == 3 else high
-    return np.rint((values - low) * (255 / (high - low))).astype(np.uint8)

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from paceline.base.errors import InputError
@@ -14,6 +15,8 @@ from paceline.viewer.play import MAX_ERROR_BYTES, play
 
 MAX_PLAYERS = 4
 _UNWATCHED_TIMEOUT_S = 15.0
+_HIDDEN_S = 2.0
+"""A tab that has not asked for a frame for this long is hidden, and gives way to a new player."""
 _CLOSE_TIMEOUT_S = 3.0
 
 
@@ -23,8 +26,9 @@ class Player:
     def __init__(self, run: Path) -> None:
         from paceline.base.processes.child import Child  # Imported late: it loads loky.
 
-        self.lock = threading.Lock()
-        self.watched_at = time.monotonic()
+        self._lock = threading.Lock()
+        self.watched_at: dict[str, float] = {}
+        """For each browser tab that shows the player, when it last asked for a frame."""
         self._folder = Path(tempfile.mkdtemp(prefix="paceline-play-")).resolve()
         self._recording = Recording(self._folder / FOLDER)
         self._error: str | None = None
@@ -42,9 +46,15 @@ class Player:
     def has_ended(self) -> bool:
         return self._child.exit_code is not None
 
+    def is_watched(self, within_s: float) -> bool:
+        return any(time.monotonic() - then < within_s for then in self.watched_at.values())
+
+    def reading(self) -> AbstractContextManager[object]:
+        """Keep other threads from reading or closing the player."""
+        return self._lock
+
     def recording(self) -> Recording:
         """Raises `FileNotFoundError` while the process starts, and `InputError` once it ended."""
-        self.watched_at = time.monotonic()
         if self.has_ended:
             raise InputError(self._why_it_ended())
         if not (self._folder / FOLDER / INFO_FILE).exists():
@@ -68,7 +78,7 @@ class Player:
         return "running"
 
     def close(self) -> None:
-        with self.lock:
+        with self._lock:
             self._child.ask_to_stop()
             self._child.end(time.monotonic() + _CLOSE_TIMEOUT_S)
             self._stderr.close()
@@ -76,7 +86,7 @@ class Player:
 
 
 class Players:
-    """All the players, by their run's key. One that no page has asked about lately is stopped."""
+    """All the players, by their run's key. One is stopped when no browser tab shows it."""
 
     def __init__(self) -> None:
         self._players: dict[str, Player] = {}
@@ -84,35 +94,54 @@ class Players:
         self._is_closed = threading.Event()
         threading.Thread(target=self._stop_unwatched_players, daemon=True).start()
 
-    def start(self, key: str, run: Path) -> None:
+    def start(self, key: str, run: Path, tab: str) -> None:
+        """Start the run's player, or join the one that another tab started."""
         with self._lock:
-            ended_keys = [name for name, player in self._players.items() if player.has_ended]
-            for ended_key in ended_keys:
-                self._players.pop(ended_key).close()
+            if key in self._players and self._players[key].has_ended:
+                self._players.pop(key).close()
             if key not in self._players:
-                if len(self._players) >= MAX_PLAYERS:
-                    raise InputError(f"{MAX_PLAYERS} runs are playing already. Stop one first.")
+                self._make_room()
                 self._players[key] = Player(run)
+            self._players[key].watched_at[tab] = time.monotonic()
 
-    def find(self, key: str) -> Player:
-        player = self._players.get(key)
-        if player is None:
-            raise InputError("Play has stopped, as it does when no page shows it.")
-        return player
+    def _make_room(self) -> None:
+        playing = {key: player for key, player in self._players.items() if not player.has_ended}
+        if len(playing) < MAX_PLAYERS:
+            return
+        hidden_keys = [key for key, player in playing.items() if not player.is_watched(_HIDDEN_S)]
+        if not hidden_keys:
+            raise InputError(
+                f"{MAX_PLAYERS} runs are playing already, in this tab or in others. Stop one first."
+            )
+        self._players.pop(hidden_keys[0]).close()
 
-    def stop(self, key: str) -> None:
+    def find(self, key: str, tab: str) -> Player:
         with self._lock:
-            player = self._players.pop(key, None)
-        if player is not None:
+            player = self._players.get(key)
+            if player is None:
+                raise InputError("Play has stopped, as it does when no page shows it.")
+            if tab in player.watched_at:  # A late request must not undo the tab's `stop`.
+                player.watched_at[tab] = time.monotonic()
+            return player
+
+    def stop(self, key: str, tab: str) -> None:
+        """The tab no longer shows the player, which goes on only if another does."""
+        with self._lock:
+            if key in self._players:
+                self._players[key].watched_at.pop(tab, None)
+        self._close_unwatched_for(_UNWATCHED_TIMEOUT_S)
+
+    def _close_unwatched_for(self, seconds: float) -> None:
+        with self._lock:
+            keys = [key for key, player in self._players.items() if not player.is_watched(seconds)]
+            unwatched = [self._players.pop(key) for key in keys]
+        for player in unwatched:
             player.close()
 
     def _stop_unwatched_players(self) -> None:
         while not self._is_closed.wait(1.0):
-            for key, player in list(self._players.items()):
-                if time.monotonic() - player.watched_at > _UNWATCHED_TIMEOUT_S:
-                    self.stop(key)
+            self._close_unwatched_for(_UNWATCHED_TIMEOUT_S)
 
     def close(self) -> None:
         self._is_closed.set()
-        for key in list(self._players):
-            self.stop(key)
+        self._close_unwatched_for(0)

@@ -14,7 +14,7 @@ from paceline.envs.rendering import Camera
 from paceline.envs.spaces.plan import SpacePlan
 from paceline.networks.policy import Policy
 from paceline.runs.folder import RunFolder
-from paceline.runs.frames.stream import Stream
+from paceline.runs.frames.stream import Stream, discard_streams_outside
 from paceline.runs.status import is_running
 from paceline.settings.references import is_not_repeatable
 from paceline.training.agent import algorithm_of
@@ -26,7 +26,7 @@ from paceline.training.starting import require_fit
 from paceline.training.storage.files import read_saved
 from paceline.training.team_state import TeamState, state_for
 from paceline.viewer.file_checks import checked_stamp
-from paceline.viewer.frames import compress_image
+from paceline.viewer.states import compress_image
 
 _MAX_RECORDING_BYTES = 64_000_000
 _MAX_LAG_S = 0.15
@@ -50,6 +50,8 @@ def play_policy(run: Path, folder: Path) -> None:
     source = EnvSource.of(config.env, settings)
     # A running trainer's environments may hold ports or folders that depend on their `env_index`.
     index = unused_env_index(settings) if is_running(run) else 0
+    # An environment that streams would otherwise add these episodes to its training's recording.
+    discard_streams_outside(folder)
     recorder = _RealTimeRecorder(folder, policy)
     with contextlib.closing(recorder), rendering_batch(source, index, recorder) as batch:
         require_fit("The environment does not fit the policy", policy.saved.state, batch.info)

@@ -16,12 +16,14 @@ from starlette.staticfiles import StaticFiles
 
 from paceline.base.errors import InputError, PacelineError
 from paceline.base.text import printable
-from paceline.settings.values import count, optional, parse
-from paceline.viewer import frames
+from paceline.runs import curves
+from paceline.settings.values import count, optional, parse, real
+from paceline.viewer import frames, listing
 from paceline.viewer.catalogue import Catalogue
 from paceline.viewer.entries import Entry
 from paceline.viewer.file_checks import checked_stamp
 from paceline.viewer.players import Player, Players
+from paceline.viewer.run_data import CurveRequest
 
 _Query = dict[str, str]
 
@@ -60,22 +62,21 @@ class _Api:
         self._catalogue = catalogue
         self._players = players
 
-    def entries(self, _: _Query) -> Any:
-        summaries = []
-        for entry in self._catalogue.entries():
-            with entry.lock:
-                summaries.append(entry.summary())
+    def entries(self, query: _Query) -> Any:
+        shown_keys = set(query.get("shown", "").split("\0"))
+        summaries = listing.summaries(self._catalogue.entries(), shown_keys)
         root = printable(str(self._catalogue.root))
         return {"root": root, "entries": summaries, "is_cut_short": self._catalogue.is_cut_short}
 
     def curves(self, query: _Query) -> Any:
         entry = self._entry(query)
-        with entry.lock:
-            return entry.curves()
+        request = CurveRequest(_zoom(query), only_returns="returns" in query)
+        with entry.reading():
+            return entry.curves(request)
 
     def details(self, query: _Query) -> Any:
         entry = self._entry(query)
-        with entry.lock:
+        with entry.reading():
             return entry.details()
 
     def scores(self, query: _Query) -> Any:
@@ -91,33 +92,45 @@ class _Api:
             is_paused="hold" in query,
         )
         source = self._frame_source(query)
-        with source.lock:
+        with source.reading():
             return {**frames.frame_at(source.recording(), request), "writer": source.frames_state()}
 
     def static(self, query: _Query) -> Any:
+        number = _optional_count(query, "number") or 0
         source = self._frame_source(query)
-        with source.lock:
-            return frames.static_at(source.recording(), _optional_count(query, "number") or 0)
+        with source.reading():
+            return frames.static_at(source.recording(), number)
 
     def history(self, query: _Query) -> Any:
+        number = _optional_count(query, "number") or 0
+        first = _optional_count(query, "first") or 0
         source = self._frame_source(query)
-        with source.lock:
-            return frames.history_before(source.recording(), _optional_count(query, "number") or 0)
+        with source.reading():
+            return frames.history_before(source.recording(), number, first, "live" in query)
 
     def play(self, query: _Query) -> None:
         entry = self._entry(query)
         if "run" not in entry.kinds or not checked_stamp(entry.folder.policy):
             raise InputError("There is no policy here to play.")
-        self._players.start(entry.key, entry.folder.home)
+        self._players.start(entry.key, entry.folder.home, query.get("tab", ""))
 
     def stop(self, query: _Query) -> None:
-        self._players.stop(query.get("key", ""))
+        self._players.stop(query.get("key", ""), query.get("tab", ""))
 
     def _entry(self, query: _Query) -> Entry:
         return self._catalogue.find(query.get("key", ""))
 
     def _frame_source(self, query: _Query) -> Entry | Player:
-        return self._players.find(query.get("key", "")) if "play" in query else self._entry(query)
+        if "play" in query:
+            return self._players.find(query.get("key", ""), query.get("tab", ""))
+        return self._entry(query)
+
+
+def _zoom(query: _Query) -> tuple[int, float, float] | None:
+    if "low" not in query:
+        return None
+    low, high = (parse(name, real(), query.get(name)) for name in ("low", "high"))
+    return curves.SECONDS if query.get("axis") == "time" else curves.STEPS, low, high
 
 
 def _optional_count(query: _Query, name: str) -> int | None:

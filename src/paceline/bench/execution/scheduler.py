@@ -13,8 +13,9 @@ from paceline.bench.execution.progress import SuiteProgress
 from paceline.bench.planning.job import Job
 from paceline.bench.results.summaries import RunSummaries, RunSummary
 from paceline.bench.results.tables import format_score
+from paceline.runs.folder import RunFolder
 from paceline.runs.locks import BusyError, FolderClaim
-from paceline.runs.status import Heartbeat, cause_of
+from paceline.runs.status import Heartbeat, cause_of, known_state
 from paceline.training.interrupts import Interrupts
 
 _POLL_INTERVAL_S = 0.05
@@ -26,8 +27,14 @@ class Scheduler:
     """Runs at most `max_jobs` jobs at once or, if that is None, as many as the executor holds."""
 
     def __init__(
-        self, suite_folder: Path, executor: Executor, progress: SuiteProgress, max_jobs: int | None
+        self,
+        suite_folder: Path,
+        executor: Executor,
+        progress: SuiteProgress,
+        max_jobs: int | None,
+        heartbeat: Heartbeat,
     ) -> None:
+        self._heartbeat = heartbeat
         self._suite_folder = suite_folder
         self._executor = executor
         self._progress = progress
@@ -55,6 +62,7 @@ class Scheduler:
                     # An interrupt in between could leave a started job out of `_active`.
                     interrupts.hold()
                     claim.require_in_place()
+                    self._heartbeat.beat()
                     self._poll_active_jobs()
                     while waiting and self._has_room(waiting[0].job):
                         self._start(waiting.popleft())
@@ -107,9 +115,16 @@ class Scheduler:
     def _stop_active_jobs(self) -> None:
         """Ask every job to stop before waiting for any, so that they all save at the same time."""
         with contextlib.ExitStack() as stack:
-            for _, handle in self._active:
+            for job, handle in self._active:
+                stack.callback(self._mark_as_stopped, job)
                 stack.callback(handle.close)
                 handle.stop()
+
+    def _mark_as_stopped(self, job: Job) -> None:
+        """A run that is still setting up ends at once on SIGTERM, without writing its status."""
+        folder = RunFolder(self._suite_folder / job.path)
+        if not folder.holds_files() and known_state(folder.home) == "dead":
+            Heartbeat(folder.home).end(KeyboardInterrupt())
 
     def _warn_once(self, warning: str) -> None:
         if warning not in self._shown_warnings:

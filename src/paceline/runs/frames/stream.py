@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import math
 import os
 import threading
 import time
@@ -33,6 +34,13 @@ from paceline.settings.values import count, parse, real
 
 _RETRY_S = 2.0
 _DISK_FULL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_only_folder: Path | None = None
+
+
+def discard_streams_outside(folder: Path) -> None:
+    """From now on in this process, a `Stream` to any other folder writes nothing."""
+    global _only_folder
+    _only_folder = folder.absolute()
 
 
 class Stream:
@@ -55,8 +63,10 @@ class Stream:
         max_bytes = parse("max_bytes", count(10_000), max_bytes)
         folder.require_no_file_in_the_way()
         self._max_record_bytes = min(MAX_RECORD_BYTES, max_bytes // 4 - HEADER.size)
-        self._encoder, self._lock = Encoder(), threading.Lock()
-        self._output = _Output(folder.path, folder.home / FOLDER, fps, max_bytes)
+        self._encoder = Encoder()
+        self._lock = threading.Lock()
+        is_discarded = _only_folder not in (None, folder.home)
+        self._output = _Output(folder.path, folder.home / FOLDER, fps, max_bytes, is_discarded)
         # Unlike `weakref.finalize`, this also runs at the end of a forked process.
         self._finalize = Finalize(self, self._output.close_at_exit, exitpriority=0)
 
@@ -105,7 +115,9 @@ class Stream:
 class _Output:
     """Writes to the recording's folder, and drops frames for as long as writing fails."""
 
-    def __init__(self, user_path: Path, folder: Path, fps: float, max_bytes: int) -> None:
+    def __init__(
+        self, user_path: Path, folder: Path, fps: float, max_bytes: int, is_discarded: bool
+    ) -> None:
         self._user_path = user_path
         self._folder = folder
         self._fps = fps
@@ -116,6 +128,9 @@ class _Output:
         self.pid = os.getpid()
         self._retry_at = 0.0
         self._has_warned = False
+        if is_discarded:
+            self._retry_at = math.inf
+            return
         try:
             self._open()
         except OSError as error:

@@ -6,7 +6,8 @@ export class OfflineError extends Error {}
 /** Call one of the server's routes. Resolves to `{result}`, `{error}` or `{missing: true}`. */
 export async function callApi(route, query = {}, method = "GET") {
   const given = Object.entries(query).filter(([, value]) => value !== undefined);
-  const options = { method, signal: AbortSignal.timeout(30_000) };
+  // A POST still goes out if the tab is being closed.
+  const options = { method, keepalive: method === "POST", signal: AbortSignal.timeout(30_000) };
   let response, text;
   try {
     response = await fetch(`api/${route}?${new URLSearchParams(given)}`, options);
@@ -29,15 +30,15 @@ export class ResponseCache {
     this.route = route;
   }
 
-  /** Resolves to an `{entry, stamp, result, error}` for each entry. */
-  async fetchFor(entries) {
+  /** Resolves to an `{entry, stamp, result, error}` for each entry. A new `query` is a new stamp. */
+  async fetchFor(entries, query = {}) {
     const cached = await Promise.all(
       entries.map(async (entry) => {
         const previous = this.#cached.get(entry.key);
-        const stamp = entry[this.route];
+        const stamp = JSON.stringify([entry[this.route], query]);
         const isCurrent = previous && previous.stamp === stamp;
         return {
-          ...(isCurrent ? previous : await callApi(this.route, { key: entry.key })),
+          ...(isCurrent ? previous : await callApi(this.route, { key: entry.key, ...query })),
           stamp,
           entry,
         };

@@ -4,6 +4,8 @@ import { setChildren, h, responsiveCanvas, swatch } from "./dom.js";
 import { compact, number, roundTickStep } from "./format.js";
 import { themeColours } from "./theme.js";
 
+const MAX_TIP_ROWS = 12;
+
 export class Chart {
   #series = [];
   #axis = {};
@@ -19,6 +21,7 @@ export class Chart {
     const head = h(".caption", null, h("h3", { title }, title), this.#latest);
     this.element = h(".chart", null, head, h(".plot", null, this.#canvas, this.#tip));
     this.element.dataset.name = title;
+    this.title = title;
     const redraw = responsiveCanvas(this.#canvas, this.#paint.bind(this));
     this.redraw = redraw;
     Object.assign(this.#canvas, {
@@ -48,17 +51,17 @@ export class Chart {
   }
 
   /**
-   * Draw `series`, a list of `{name, colour, xs, ys, raw}`. If `ys` is smoothed, `raw` holds the
-   * original values. `axis` is `{format, range, step}`, and describes the x axis.
+   * Draw `series`, a list of `{name, colour, xs, ys}`. A smoothed one also has `raw`, with its own
+   * `xs` and `ys`. A mean of seeds has `spreads` and `counts` for each point, and the `total` count.
+   * `axis` is `{format, range, step}`, and describes the x axis.
    */
-  show(series, axis) {
+  show(series, axis, headline) {
     this.#series = series.filter((each) => each.xs.length);
     this.#axis = axis;
-    const newest = series.length === 1 ? (series[0].raw ?? series[0].ys).at(-1) : undefined;
-    this.#latest.textContent = newest === undefined ? "" : number(newest);
-    const lastX = Math.max(...this.#series.map((each) => each.xs.at(-1)));
+    this.#latest.textContent = headline;
+    const lastX = Math.max(...this.#series.map((each) => (each.raw ?? each).xs.at(-1)));
     const lines = `${this.#series.length} ${this.#series.length === 1 ? "line" : "lines"}`;
-    this.#canvas.ariaLabel = `${this.element.dataset.name}: ${lines}, up to ${axis.format(lastX)}`;
+    this.#canvas.ariaLabel = `${this.title}: ${lines}, up to ${axis.format(lastX)}`;
     this.redraw();
   }
 
@@ -69,12 +72,10 @@ export class Chart {
     const xs =
       range ??
       extent(
-        series.flatMap((each) => [each.xs[0], each.xs.at(-1)]),
+        series.map((each) => (each.raw ?? each).xs).flatMap((own) => [own[0], own.at(-1)]),
         0,
       );
-    const visible = series.flatMap((each) =>
-      each.ys.filter((_, i) => (each.xs[i + 1] ?? Infinity) >= xs[0] && !(each.xs[i - 1] > xs[1])),
-    );
+    const visible = series.flatMap((each) => valuesWithin(each, xs));
     const ys = extent(visible, 0.06);
     const yTicks = ticks(ys, Math.max(3.5, height / 40), roundTickStep);
     const yLabel = tickFormatter(yTicks, compact);
@@ -106,10 +107,16 @@ export class Chart {
     context.beginPath();
     context.rect(box.left - 3, 0, box.right - box.left + 7, box.bottom + 3);
     context.clip();
+    const toPoints = ({ xs, ys }) => xs.map((x, index) => [toX(x), toY(ys[index])]);
     for (const each of series) {
-      const points = (values) => each.xs.map((x, index) => [toX(x), toY(values[index])]);
-      if (each.raw) line(context, points(each.raw), each.colour, 1, 0.22);
-      line(context, points(each.ys), each.colour, 1.75, 1);
+      if (each.raw) line(context, toPoints(each.raw), each.colour, 1, 0.22);
+      if (each.spreads) band(context, each, toPoints);
+    }
+    for (const each of series) {
+      for (const { points, isDashed } of stretches(each, toPoints(each))) {
+        context.setLineDash(isDashed ? [3, 4] : []);
+        line(context, points, each.colour, isDashed ? 1.25 : 1.75, 1);
+      }
       dot(context, toX(each.xs.at(-1)), toY(each.ys.at(-1)), each.colour, 2.5);
     }
     if (this.#pointer !== null) this.#paintPointer(context, box, toX, toY);
@@ -130,13 +137,13 @@ export class Chart {
       const gaps = each.xs.map((x) => Math.abs(x - wanted));
       const index = gaps.indexOf(Math.min(...gaps));
       dot(context, toX(each.xs[index]), toY(each.ys[index]), each.colour, 4);
-      return { ...each, x: each.xs[index], y: (each.raw ?? each.ys)[index] };
+      return { ...each, index, y: each.ys[index] };
     });
     setChildren(
       this.#tip,
       rows
         .sort((a, b) => b.y - a.y)
-        .slice(0, 12)
+        .slice(0, MAX_TIP_ROWS)
         .map((row) =>
           h(
             "div",
@@ -144,15 +151,56 @@ export class Chart {
             swatch(row.colour),
             rows.length > 1 && h("span.name", null, row.name),
             h("b", null, number(row.y, 5)),
-            h("span.note", null, `at ${this.#axis.format(row.x)}`),
+            h("span.note", null, describePoint(row, row.index, this.#axis.format)),
           ),
         ),
+      rows.length > MAX_TIP_ROWS &&
+        h(".note", null, `${rows.length - MAX_TIP_ROWS} more are lower`),
     );
     const isLeft = at > box.right / 2;
     this.#tip.style.left = isLeft ? "" : `${at + 12}px`;
     this.#tip.style.right = isLeft ? `${box.right - at + 18}px` : "";
     this.#tip.hidden = false;
+    // A wide tooltip is moved so that it stays on a narrow screen.
+    this.#tip.style.translate = "";
+    const { left, right } = this.#tip.getBoundingClientRect();
+    this.#tip.style.translate = `${Math.max(-left, Math.min(0, document.body.clientWidth - right))}px`;
   }
+}
+
+function describePoint({ xs, raw, spreads, counts, total }, index, format) {
+  const where = `at ${format(xs[index])}`;
+  if (!counts) return raw ? `smoothed, ${where}` : where;
+  const spread = counts[index] > 1 ? `± ${number(spreads[index], 3)} ` : "";
+  return `${spread}${where}, ${counts[index]} of ${total} ${total === 1 ? "seed" : "seeds"}`;
+}
+
+/** Return the heights that a line and its band reach within a range of x, and just beside it. */
+function valuesWithin({ xs, ys, spreads }, [left, right]) {
+  return ys.flatMap((y, index) => {
+    if (xs[index + 1] < left || xs[index - 1] > right) return [];
+    return spreads ? [y - spreads[index], y + spreads[index]] : [y];
+  });
+}
+
+/** Split a line into stretches. Those in which some of the seeds are missing are dashed. */
+function stretches({ counts, total }, points) {
+  const result = [];
+  for (let index = 1; index < points.length; index++) {
+    const isDashed = Boolean(counts) && Math.min(counts[index - 1], counts[index]) < total;
+    if (result.at(-1)?.isDashed !== isDashed)
+      result.push({ isDashed, points: [points[index - 1]] });
+    result.at(-1).points.push(points[index]);
+  }
+  return result;
+}
+
+function band(context, { xs, ys, spreads, colour }, toPoints) {
+  const edge = (sign) => toPoints({ xs, ys: ys.map((y, index) => y + sign * spreads[index]) });
+  Object.assign(context, { fillStyle: colour, globalAlpha: 0.16 });
+  context.beginPath();
+  for (const [x, y] of [...edge(1), ...edge(-1).reverse()]) context.lineTo(x, y);
+  context.fill();
 }
 
 /** Return the lowest and the highest value, moved apart by `margin` times their distance. */

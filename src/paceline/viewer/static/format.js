@@ -35,9 +35,12 @@ export function duration(seconds) {
 /** Format any value from a frame in at most 80 characters. */
 export function plain(value) {
   if (typeof value === "number") return Number.isInteger(value) ? String(value) : number(value, 5);
-  const text = typeof value === "string" ? value : value === null ? "–" : JSON.stringify(value);
+  const text = typeof value === "string" ? value : value === null ? "–" : toText(value);
   return text.length > 80 ? `${text.slice(0, 79)}…` : text;
 }
+
+const toText = (value) =>
+  JSON.stringify(value, (_, each) => (each?.$image ? "an image" : (each?.$unknown ?? each)));
 
 /** Round `size` up to 1, 2 or 5 times a power of ten. */
 export function roundTickStep(size) {

@@ -12,23 +12,55 @@ const FIGURES = [
     (run) => (run.steps_per_s < 100 ? number(run.steps_per_s, 3) : formatCount(run.steps_per_s)),
   ],
   ["Episodes", (run) => formatCount(run.episodes)],
-  ["Time", (run) => duration(run.wall_s)],
+  ["Time", (run) => duration(run.seconds)],
 ];
-const isRun = (entry) => entry.kinds.includes("run");
+const COLUMNS = ["Run", "State", "Environment", ...FIGURES.map(([name]) => name), ""];
+const SETTING_UP =
+  "It is setting up. The first run on a machine compiles its kernels, which takes some seconds.";
+const isSettingUp = ({ kinds, state, algo }) =>
+  kinds.includes("run") && state === "running" && !algo;
 
 export class Overview {
   #title = h(".title");
   #figures = h("div");
+  #problems = h("div");
   #rows = new Map();
   #body = h("tbody");
-  element = h("section.overview", null, this.#title, this.#figures);
+  #table = h(
+    ".card.scrolls",
+    null,
+    h(
+      "table.runs",
+      null,
+      h(
+        "thead",
+        null,
+        h(
+          "tr",
+          null,
+          COLUMNS.map((name) => h("th", null, name)),
+        ),
+      ),
+      this.#body,
+    ),
+  );
+  element = h("section.overview", null, this.#title, this.#problems, this.#figures);
 
   constructor(onPlay) {
     this.onPlay = onPlay;
   }
 
-  update(entries) {
+  update(entries, { leftOut }) {
     this.element.hidden = !entries.length;
+    const problems = entries
+      .filter((entry) => entry.cause)
+      .map(({ name, state, cause }) => [state, entries.length > 1 ? `${name}: ${cause}` : cause]);
+    rebuildIfChanged(this.#problems, [problems, leftOut], () => [
+      leftOut && h("p.notice", null, leftOut),
+      problems.map(([state, text]) =>
+        h(state === "stopped" ? "p.notice" : "p.problem", null, text),
+      ),
+    ]);
     if (entries.length === 1) this.#showOne(entries[0]);
     else this.#showSeveral(entries);
   }
@@ -36,7 +68,7 @@ export class Overview {
   #playButton(entry, kind) {
     const title = "Show the newest policy in a copy of the environment";
     const onclick = () => this.onPlay(entry);
-    return isRun(entry) && h(`button.${kind}`, { title, onclick }, icon("play"), "Play");
+    return entry.has_policy && h(`button.${kind}`, { title, onclick }, icon("play"), "Play");
   }
 
   #showOne(entry) {
@@ -45,7 +77,7 @@ export class Overview {
       entry.algo && `with ${entry.algo}`,
       entry.host && `on ${entry.host}`,
     ];
-    rebuildIfChanged(this.#title, [entry.key, entry.state, about, entry.kinds], () => [
+    rebuildIfChanged(this.#title, [entry.key, entry.state, about, entry.has_policy], () => [
       h(
         "div",
         null,
@@ -55,8 +87,8 @@ export class Overview {
       this.#playButton(entry, "primary"),
     ]);
     rebuildIfChanged(this.#figures, entry, () => [
-      entry.cause && h("p.problem", null, entry.cause),
-      isRun(entry) &&
+      isSettingUp(entry) && h("p.notice", null, SETTING_UP),
+      entry.algo &&
         h(
           ".tiles.card",
           null,
@@ -67,52 +99,31 @@ export class Overview {
 
   /** Rows are updated in place, because a click on a button that is being replaced gets lost. */
   #showSeveral(entries) {
-    const runs = entries.filter(isRun);
     rebuildIfChanged(this.#title, entries.length, () =>
       h("h1", null, `${entries.length} selected`),
     );
-    const head = ["Run", "State", "Environment", ...FIGURES.map(([name]) => name), ""];
-    rebuildIfChanged(
-      this.#figures,
-      runs.length > 0,
-      () =>
-        runs.length > 0 &&
-        h(
-          ".card.scrolls",
-          null,
-          h(
-            "table.runs",
-            null,
-            h(
-              "thead",
-              null,
-              h(
-                "tr",
-                null,
-                head.map((name) => h("th", null, name)),
-              ),
-            ),
-            this.#body,
-          ),
-        ),
-    );
-    const newRow = (run) =>
-      h(
-        "tr",
-        null,
-        head.slice(1).map(() => h("td")),
-        h("td", null, this.#playButton(run, "small")),
+    rebuildIfChanged(this.#figures, "table", () => this.#table);
+    this.#rows = new Map(entries.map(({ key }) => [key, this.#rows.get(key) ?? emptyRow()]));
+    for (const entry of entries) {
+      const cells = [...this.#rows.get(entry.key).children];
+      const trained = entry.algo ? `${entry.env} · ${entry.algo}` : entry.kinds.join(", ");
+      const figures = FIGURES.map(([, text]) => entry.algo && text(entry));
+      [[swatch(entry.colour), entry.name], badge(entry.state), trained, ...figures].forEach(
+        (content, index) => rebuildIfChanged(cells[index], entry, () => content),
       );
-    this.#rows = new Map(runs.map((run) => [run.key, this.#rows.get(run.key) ?? newRow(run)]));
-    for (const run of runs) {
-      const trained = [run.env, run.algo].filter(Boolean).join(" · ");
-      const cells = [[swatch(run.colour), run.name], badge(run.state), trained];
-      [...cells, ...FIGURES.map(([, text]) => text(run))].forEach((content, index) =>
-        rebuildIfChanged(this.#rows.get(run.key).children[index], run, () => content),
+      rebuildIfChanged(cells.at(-1), Boolean(entry.has_policy), () =>
+        this.#playButton(entry, "small"),
       );
     }
     updateChildren(this.#body, [...this.#rows.values()]);
   }
+}
+
+/** On a narrow screen the table has no head, and each figure shows its column's name. */
+function emptyRow() {
+  const cells = COLUMNS.map(() => h("td"));
+  FIGURES.forEach(([name], index) => (cells[index + 3].dataset.name = name));
+  return h("tr", null, cells);
 }
 
 function tile(run, name, text) {

@@ -1,36 +1,50 @@
-// Decide which entries are shown, and in which colours. The URL's hash holds the user's choice.
+// Decide which entries are shown.
 
-import { paletteColour } from "./theme.js";
+import { changeAddress, readAddress } from "./address.js";
+import { whole } from "./format.js";
 
-const MAX_CHOSEN = 24;
-const MAX_AUTOMATIC = 6;
+export const MAX_SHOWN = 60;
+const MAX_AUTOMATIC = 12;
 
 export class Selection {
-  #colours = new Map();
   #automatic = [];
+  #chosen = [];
+  /** The keys of the entries that are shown. */
   keys = [];
-
-  constructor(onChange) {
-    addEventListener("hashchange", onChange);
-  }
+  /** A sentence about the entries that a limit leaves out, or "". */
+  leftOut = "";
 
   choose(keys) {
-    location.hash = new URLSearchParams(keys.slice(-MAX_CHOSEN).map((key) => ["show", key]));
+    // A zoom belongs to the runs that it was made on, and might show nothing of others.
+    const keepsAll = this.keys.every((key) => keys.includes(key));
+    changeAddress({ show: keys, ...(keepsAll ? {} : { zoom: null }) }, { isNewPage: true });
+    this.#chosen = keys;
   }
 
   toggle(key) {
-    const others = this.keys.filter((each) => each !== key);
-    this.choose(others.length < this.keys.length ? others : [...others, key]);
+    const others = this.#chosen.filter((each) => each !== key);
+    this.choose(others.length < this.#chosen.length ? others : [...others, key]);
   }
 
-  /** Return the entries to show, each with its `colour`. */
+  /** Stop following the runs that start. */
+  pin() {
+    changeAddress({ show: this.#chosen });
+  }
+
+  /** Return the entries to show. */
   of(entries) {
     const byKey = new Map(entries.map((entry) => [entry.key, entry]));
-    const chosen = new URLSearchParams(location.hash.slice(1)).getAll("show");
-    this.keys = [...new Set(chosen)].filter((key) => byKey.has(key));
-    if (!chosen.length) this.keys = this.#automaticKeys(entries, byKey);
-    for (const key of this.#colours.keys()) if (!this.keys.includes(key)) this.#colours.delete(key);
-    return this.keys.map((key) => ({ ...byKey.get(key), colour: this.#colour(key) }));
+    const inAddress = [...new Set(readAddress().getAll("show"))];
+    this.leftOut = "";
+    this.#chosen = inAddress.length
+      ? inAddress.filter((key) => byKey.has(key))
+      : this.#automaticKeys(entries, byKey);
+    this.keys = this.#chosen.slice(0, MAX_SHOWN);
+    if (this.#chosen.length > MAX_SHOWN) {
+      const count = whole(this.#chosen.length);
+      this.leftOut = `Only the first ${MAX_SHOWN} of the ${count} that you chose are shown.`;
+    }
+    return this.keys.map((key) => byKey.get(key));
   }
 
   /**
@@ -43,21 +57,13 @@ export class Selection {
       suites.some((home) => (home === "." ? key !== home : key.startsWith(`${home}/`)));
     const outsideSuites = entries.filter((each) => !isInASuite(each));
     const running = outsideSuites.filter((each) => each.state === "running");
+    if (running.length > MAX_AUTOMATIC)
+      this.leftOut = `Only ${MAX_AUTOMATIC} of the ${whole(running.length)} running are shown.`;
     outsideSuites.sort((a, b) => (b.written ?? 0) - (a.written ?? 0));
     const kept = this.#automatic.filter((key) => byKey.has(key));
     const hasNewRun = running.slice(0, MAX_AUTOMATIC).some((each) => !kept.includes(each.key));
     const candidates = running.length ? running.slice(0, MAX_AUTOMATIC) : outsideSuites.slice(0, 1);
     this.#automatic = hasNewRun || !kept.length ? candidates.map((each) => each.key) : kept;
     return this.#automatic;
-  }
-
-  #colour(key) {
-    if (!this.#colours.has(key)) {
-      const used = new Set(this.#colours.values());
-      let index = 0;
-      while (used.has(index)) index++;
-      this.#colours.set(key, index);
-    }
-    return paletteColour(this.#colours.get(key));
   }
 }

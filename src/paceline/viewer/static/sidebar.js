@@ -26,8 +26,9 @@ export class Sidebar {
       nodes.set(id, this.#nodes.get(id) ?? h("div"));
       rebuildIfChanged(nodes.get(id), data, build);
     };
+    const byFolder = Map.groupBy(matching, folder);
     for (const [name, members] of Map.groupBy(matching.slice(0, MAX_ROWS), folder)) {
-      const keys = members.map((each) => each.key);
+      const keys = byFolder.get(name).map((each) => each.key);
       if (name) place(`folder ${name}`, keys, () => this.#heading(name, keys));
       for (const entry of members) {
         const colour = colours.get(entry.key);
@@ -64,10 +65,7 @@ export class Sidebar {
       event.ctrlKey || event.metaKey || event.shiftKey
         ? selection.toggle(entry.key)
         : selection.choose([entry.key]);
-    // A long name loses its middle, since runs often differ only in the time at the end.
-    const letters = [...entry.name.slice(entry.name.lastIndexOf("/") + 1)];
-    const parts = [letters.slice(0, -7), letters.slice(-7)];
-    const name = h("span.name", null, ...parts.map((part) => h("span", null, part.join(""))));
+    const name = h("span.name", null, entry.name.slice(entry.name.lastIndexOf("/") + 1));
     const state = h(`span.state.${entry.state}`, null, entry.state);
     const label = h("button", { title: entry.name, onclick }, name, state, h("span.about"));
     return h(colour ? ".row.selected" : ".row", null, box, label);
@@ -75,7 +73,7 @@ export class Sidebar {
 }
 
 function about({ kinds, env, algo, steps = 0, mean_return: score, frames, runs }) {
-  if (kinds.includes("run")) {
+  if (algo) {
     const figures = [`${compact(steps)} steps`, score !== undefined && `return ${number(score)}`];
     return [...figures, env, algo].filter(Boolean).join(" · ");
   }

@@ -7,7 +7,6 @@ import { number } from "./format.js";
 export class Suites {
   #responses = new ResponseCache("scores");
   #parts = new Map();
-  #started = new Set();
   element = h("div");
 
   constructor(selection) {
@@ -15,21 +14,23 @@ export class Suites {
   }
 
   async update(entries) {
-    const cached = await this.#responses.fetchFor(
-      entries.filter((each) => each.kinds.includes("suite")),
-    );
+    const cached = await this.#responses.fetchFor(entries.filter((each) => each.groups));
     const parts = cached
-      .filter((each) => each.result)
-      .map(({ entry, result }) => {
-        const part = this.#parts.get(entry.key) ?? {
-          runs: section("Runs"),
-          scores: section("Scores"),
+      .filter((each) => each.result || each.error)
+      .map(({ entry, result, error }) => {
+        const of = entries.length > 1 ? ` of ${entry.name}` : "";
+        const id = JSON.stringify([entry.key, of]);
+        const part = this.#parts.get(id) ?? {
+          runs: section(`Runs${of}`),
+          scores: section(`Scores${of}`),
         };
-        this.#showRuns(part.runs.body, result.groups);
-        rebuildIfChanged(part.scores.body, result.sections, () =>
-          h(".card.account", null, reportSections(result.sections)),
+        if (result) this.#showRuns(part, entry.groups, new Map(Object.entries(result.runs)));
+        rebuildIfChanged(part.scores.body, error ?? result.sections, () =>
+          error
+            ? h("p.problem", null, error)
+            : h(".card.account", null, reportSections(result.sections)),
         );
-        return [entry.key, part];
+        return [id, part];
       });
     this.#parts = new Map(parts);
     const elements = parts.flatMap(([, { runs, scores }]) => [runs.element, scores.element]);
@@ -38,44 +39,48 @@ export class Suites {
   }
 
   /** Buttons are updated in place, because a click on one that is being replaced gets lost. */
-  #showRuns(body, groups) {
-    const choose = (runs) => () => {
-      const started = runs.map((each) => each.key).filter((key) => this.#started.has(key));
-      if (started.length) this.selection.choose(started);
+  #showRuns(part, groups, runsByKey) {
+    part.hasStarted = (key) => (runsByKey.get(key)?.state ?? "waiting") !== "waiting";
+    const choose = (keys) => () => {
+      if (keys.some(part.hasStarted)) this.selection.choose(keys.filter(part.hasStarted));
     };
-    const runs = groups.flatMap(([, members]) => members);
-    for (const run of runs) if (run.steps) this.#started.add(run.key);
-    rebuildIfChanged(
-      body,
-      runs.map((each) => each.key),
-      () =>
-        h(
-          ".groups",
-          null,
-          groups.map(([name, members]) =>
-            h(
-              ".card.group",
-              null,
-              h(
-                "button.name",
-                { title: `Show the runs of ${name}`, onclick: choose(members) },
-                name,
-              ),
-              h(
-                ".seeds",
-                null,
-                members.map((run) => h("button", { onclick: choose([run]) })),
-              ),
-            ),
-          ),
+    const { body } = part.runs;
+    rebuildIfChanged(body, groups, () =>
+      h(
+        ".groups",
+        null,
+        [...Map.groupBy(groups, (group) => group.env)].map(([env, variants]) =>
+          environmentCard(env, variants, choose),
         ),
+      ),
     );
-    body.querySelectorAll(".seeds button").forEach((button, index) => {
-      const { state, seed, share, mean_return: score, cause } = runs[index];
+    for (const button of body.querySelectorAll(".seeds button")) {
+      if (!runsByKey.has(button.value)) continue; // The plan has just changed.
+      const { state, seed, share, mean_return: score, cause } = runsByKey.get(button.value);
       button.className = `seed ${state}`;
-      button.textContent = score === null || cause ? state : number(score, 3);
+      const isGoingWell = state === "running" || state === "finished";
+      button.textContent = isGoingWell && score !== null ? number(score, 3) : state;
       button.title = `Seed ${seed}: ${state}, ${Math.floor(100 * share)}%. ${cause ?? ""}`.trim();
       button.style.setProperty("--share", `${100 * share}%`);
-    });
+    }
   }
+}
+
+function environmentCard(env, variants, choose) {
+  const link = (kind, name, keys) =>
+    h(`button.${kind}`, { title: `Show the runs of ${name}`, onclick: choose(keys) }, name);
+  const allKeys = variants.flatMap(({ keys }) => keys);
+  return h(
+    ".card.group",
+    null,
+    link("name", env, allKeys),
+    variants.map(({ variant, keys }) => [
+      variant && link("variant", variant, keys),
+      h(
+        ".seeds",
+        null,
+        keys.map((key) => h("button", { value: key, onclick: choose([key]) })),
+      ),
+    ]),
+  );
 }

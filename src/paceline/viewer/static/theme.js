@@ -14,7 +14,8 @@ const PALETTE = [
   "#64748b",
   "#d946ef",
 ];
-export const paletteColour = (index) => PALETTE[index % PALETTE.length];
+export const PALETTE_SIZE = PALETTE.length;
+export const paletteColour = (index) => PALETTE[index % PALETTE_SIZE];
 
 /** The current theme's colours, copied from the stylesheet because a canvas cannot use CSS. */
 export const themeColours = {};

@@ -1,9 +1,13 @@
-// The learning curves of the selected runs, overlaid.
+// The learning curves of the selected runs and suites, overlaid.
 
-import { ResponseCache } from "./api.js";
-import { Chart } from "./chart.js";
-import { updateChildren, h, rebuildIfChanged, section, swatch } from "./dom.js";
-import { compact, duration, roundTickStep } from "./format.js";
+import { changeAddress } from "../address.js";
+import { ResponseCache } from "../api.js";
+import { Chart } from "../chart.js";
+import { updateChildren, h, rebuildIfChanged, section, swatch } from "../dom.js";
+import { number, whole } from "../format.js";
+import { Controls, chosenView } from "./controls.js";
+import { groupsOfSeeds } from "./lines.js";
+import { alongAxis, meanOfSeeds, ofOneRun } from "./series.js";
 
 const MAIN_METRICS = [
   "mean_return",
@@ -14,130 +18,163 @@ const MAIN_METRICS = [
 ];
 const isAlwaysShown = (name) =>
   MAIN_METRICS.includes(name) || /^info\/|success_rate$|^policy\/.*mean_return$/.test(name);
-const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600];
-const clockStep = (size) =>
-  size <= 10
-    ? roundTickStep(size)
-    : (CLOCK_STEPS.find((each) => each >= size) ?? 3600 * roundTickStep(size / 3600));
-const AXES = {
-  Steps: { column: 0, format: compact },
-  Time: { column: 1, format: duration, step: clockStep },
-};
+const MAX_RUNS = 360;
+const MAX_RUNS_WITH_ALL_METRICS = 60;
+const MAX_ERRORS = 5;
 
 export class Curves {
   #responses = new ResponseCache("curves");
-  #runs = [];
   #shown = "";
   #charts = new Map();
+  #controls = new Controls();
   #grid = h(".charts");
   #legend = h(".legend");
   #notes = h("div");
-  #axis = "Steps";
-  #range = null;
-  #resetZoom = h("button.small", { hidden: true, onclick: () => this.#zoom(null) }, "Reset zoom");
-  #smoothing = h("input", {
-    type: "range",
-    max: 0.95,
-    step: 0.05,
-    value: 0,
-    oninput: () => this.#draw(),
-  });
-  #axisButtons = Object.keys(AXES).map((name) =>
-    h("button", { onclick: () => this.#chooseAxis(name) }, name),
-  );
 
-  constructor() {
-    const tools = [
-      this.#resetZoom,
-      h("label", null, "Smooth", this.#smoothing),
-      h(".switch", null, this.#axisButtons),
-    ];
-    const { element, body } = section("Learning", ...tools);
+  constructor(selection) {
+    const { element, body } = section("Learning", ...this.#controls.elements);
     body.append(this.#notes, this.#legend, this.#grid);
-    this.element = element;
+    Object.assign(this, { element, selection });
   }
 
-  async update(entries) {
-    this.#runs = await this.#responses.fetchFor(
-      entries.filter((each) => each.kinds.includes("run")),
-    );
-    const shown = JSON.stringify(
-      this.#runs.map(({ entry, stamp }) => [entry.key, entry.colour, stamp]),
-    );
-    if (shown !== this.#shown) this.#draw();
-    this.#shown = shown;
-  }
+  async update(_entries, { lines: allLines }) {
+    const view = chosenView();
+    const { lines, isByEnv, note } = withinLimits(allLines);
+    const runs = [...new Set(lines.flatMap((line) => line.runs))];
+    const [low, high] = view.axis.range ?? [];
+    const zoom = view.axis.range && { axis: view.axis.name, low, high };
+    const query = { ...zoom, returns: isByEnv ? 1 : undefined };
+    const responses = await this.#responses.fetchFor(runs, query);
 
-  #chooseAxis(name) {
-    this.#axis = name;
-    this.#zoom(null);
+    const hasSeeds =
+      lines.some((line) => line.runs.length > 1) || groupsOfSeeds(runs).length < runs.length;
+    this.element.hidden = !runs.length;
+    this.#controls.show(chosenView(), hasSeeds);
+    const identity = (line) => [line.name, line.colour, line.runs.map((run) => run.key)];
+    const stamps = responses.map((each) => each.stamp);
+    const shown = JSON.stringify([view, lines.map(identity), stamps]);
+    if (shown !== this.#shown) {
+      const curvesByKey = new Map(responses.map(({ entry, result }) => [entry.key, result ?? {}]));
+      this.#showCharts(panelsOf(lines, curvesByKey, view, isByEnv), view.axis);
+      this.#showLegend(lines, view.averagesSeeds, isByEnv);
+      this.#shown = shown;
+    }
+    this.#showNotes(responses, note);
   }
 
   #zoom(range) {
-    this.#range = range;
-    this.#draw();
+    if (range) this.selection.pin();
+    changeAddress({ zoom: range });
   }
 
-  #draw() {
-    const axis = { ...AXES[this.#axis], range: this.#range };
-    this.element.hidden = !this.#runs.length;
-    this.#resetZoom.hidden = !this.#range;
-    for (const each of this.#axisButtons) each.ariaPressed = each.textContent === this.#axis;
-    const lines = new Map(MAIN_METRICS.map((name) => [name, []]));
-    for (const { entry, result } of this.#runs) {
-      for (const [name, columns] of Object.entries(result ?? {})) {
-        const values = name === "steps_per_s" ? rates(columns) : columns[2];
-        const kept = values
-          .map((_, index) => index)
-          .filter((i) => columns[axis.column][i] !== null);
-        const [xs, ys] = [columns[axis.column], values].map((all) => kept.map((i) => all[i]));
-        const weight = Number(this.#smoothing.value);
-        const curve = weight ? { ys: smoothed(ys, weight), raw: ys } : { ys };
-        lines.set(name, [...(lines.get(name) ?? []), { ...entry, xs, ...curve }]);
-      }
-    }
+  #showCharts(panels, axis) {
     const charts = new Map();
-    for (const [name, series] of lines) {
-      const changes = (each) => new Set(each.raw ?? each.ys).size > 1;
-      if (!series.some((each) => isAlwaysShown(name) || changes(each))) continue;
-      charts.set(name, this.#charts.get(name) ?? new Chart(name, (range) => this.#zoom(range)));
-      charts.get(name).element.classList.add("card");
-      charts.get(name).show(series, axis);
+    for (const { title, metric, series } of panels) {
+      const changes = (each) => new Set((each.raw ?? each).ys).size > 1;
+      // A metric that is constant only within the zoom keeps its chart.
+      const staysShown = axis.range && this.#charts.has(title);
+      if (!series.length || !(isAlwaysShown(metric) || staysShown || series.some(changes)))
+        continue;
+      const chart = this.#charts.get(title) ?? new Chart(title, (range) => this.#zoom(range));
+      chart.element.dataset.name = metric;
+      chart.element.classList.add("card");
+      chart.element.classList.toggle("wide", title !== metric);
+      chart.show(series, axis, series.length === 1 ? headline(series[0], axis) : "");
+      charts.set(title, chart);
     }
     this.#charts = charts;
     updateChildren(
       this.#grid,
       [...charts.values()].map((each) => each.element),
     );
-    const named =
-      this.#runs.length > 1 ? this.#runs.map(({ entry }) => [entry.colour, entry.name]) : [];
-    rebuildIfChanged(this.#legend, named, () =>
-      named.map(([colour, name]) => h("span", null, swatch(colour), name)),
-    );
-    const errors = this.#runs.map((each) => each.error).filter(Boolean);
-    rebuildIfChanged(this.#notes, [errors, charts.size > 0], () => [
+  }
+
+  #showLegend(lines, averagesSeeds, isByEnv) {
+    const isMean = (line) => averagesSeeds && line.runs.length > 1;
+    const label = (line) =>
+      isMean(line) && !isByEnv ? `${line.name}, ${line.runs.length} seeds` : line.name;
+    const items = [...new Map(lines.map((line) => [line.id, [line.colour, label(line)]])).values()];
+    const hasBands = lines.some(isMean);
+    const explanation =
+      "A band is ± one standard deviation over the seeds. A dashed line is the mean of fewer.";
+    rebuildIfChanged(this.#legend, [items, hasBands], () => [
+      (items.length > 1 || hasBands) &&
+        items.map(([colour, name]) => h("span", null, swatch(colour), name)),
+      hasBands && h("span.explanation", null, explanation),
+    ]);
+  }
+
+  #showNotes(responses, note) {
+    const errors = responses.filter((each) => each.error).map((each) => each.error);
+    const moreErrors = errors.splice(MAX_ERRORS).length;
+    const notes = [
+      note,
+      moreErrors && `The curves of ${whole(moreErrors)} more runs cannot be read either.`,
+      responses.some(({ entry }) => entry.has_more_curves) &&
+        "Only the first 256 metrics of a run are charted.",
+      !this.#charts.size && !errors.length && "No iteration has ended yet.",
+    ].filter(Boolean);
+    rebuildIfChanged(this.#notes, [errors, notes], () => [
       errors.map((each) => h("p.problem", null, each)),
-      !charts.size && !errors.length && h("p.note", null, "No iteration has ended yet."),
+      notes.map((each) => h("p.note", null, each)),
     ]);
   }
 }
 
-/** Return the steps a second between neighbouring points. The file holds the whole run's mean. */
-function rates([steps, seconds, means]) {
-  return means.map((mean, i) =>
-    i && seconds[i] > seconds[i - 1]
-      ? (steps[i] - steps[i - 1]) / (seconds[i] - seconds[i - 1])
-      : mean,
-  );
+/**
+ * Choose the lines to draw. Suites of several environments, or of very many runs, get only a chart
+ * of the return for each environment.
+ */
+function withinLimits(allLines) {
+  const started = allLines.filter((line) => line.runs.length);
+  const total = started.reduce((count, line) => count + line.runs.length, 0);
+  const envsOfSuites = new Set(allLines.filter((line) => line.isOfSuite).map((line) => line.env));
+  const isByEnv = envsOfSuites.size > 1 || total > MAX_RUNS_WITH_ALL_METRICS;
+  const ordered = isByEnv ? [...Map.groupBy(started, (line) => line.env).values()].flat() : started;
+  const lines = [];
+  let room = MAX_RUNS;
+  for (const line of ordered) {
+    if (room > 0) lines.push({ ...line, runs: line.runs.slice(0, room) });
+    room -= line.runs.length;
+  }
+  const cut = room < 0 ? `Only the first ${MAX_RUNS} of ${whole(total)} runs are charted. ` : "";
+  const note = isByEnv && `${cut}For every metric, click an environment's name under Runs.`;
+  return { lines, isByEnv, note };
 }
 
-/** Return an exponential moving average, corrected for its bias at the start. */
-function smoothed(values, weight) {
-  let sum = 0;
-  let totalWeight = 0;
-  return values.map((value) => {
-    sum = sum * weight + value;
-    totalWeight = totalWeight * weight + 1;
-    return sum / totalWeight;
-  });
+/** Return a `{title, metric, series}` for each chart. */
+function panelsOf(lines, curvesByKey, { axis, weight, averagesSeeds }, isByEnv) {
+  const panels = new Map();
+  const seriesOf = (title, metric) => {
+    if (!panels.has(title)) panels.set(title, { title, metric, series: [] });
+    return panels.get(title).series;
+  };
+  if (!isByEnv) for (const metric of MAIN_METRICS) seriesOf(metric, metric);
+  for (const { name, colour, env, runs } of lines) {
+    for (const metric of new Set(runs.flatMap(({ key }) => Object.keys(curvesByKey.get(key))))) {
+      const series = seriesOf(isByEnv ? `${env}: ${metric}` : metric, metric);
+      const logged = runs.filter(({ key }) => Object.hasOwn(curvesByKey.get(key), metric));
+      const curves = logged.map(({ key }) => alongAxis(curvesByKey.get(key)[metric], axis.column));
+      if (averagesSeeds && runs.length > 1) {
+        series.push({ name, colour, ...meanOfSeeds(curves, weight) });
+        continue;
+      }
+      logged.forEach((run, index) => {
+        const end = axis.column ? run.seconds : run.steps;
+        const ownName = runs.length > 1 ? `${name}, seed ${run.seed}` : name;
+        series.push({ name: ownName, colour, end, ...ofOneRun(curves[index], weight) });
+      });
+    }
+  }
+  return panels.values();
+}
+
+/** Give a line's last value, and say where it lies if the run has gone on since. */
+function headline(series, axis) {
+  const { xs, ys, counts, spreads, total } = series.raw ?? series;
+  const last = counts ? counts.lastIndexOf(total) : xs.length - 1;
+  if (last < 0 || axis.range) return "";
+  const spread = counts && total > 1 ? ` ± ${number(spreads[last], 2)}` : "";
+  const isOld = xs[last] < (series.end ?? xs.at(-1));
+  return `${number(ys[last])}${spread}${isOld ? ` at ${axis.format(xs[last])}` : ""}`;
 }

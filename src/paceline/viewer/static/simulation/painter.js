@@ -2,10 +2,10 @@
 
 import { number, plain, roundTickStep } from "../format.js";
 import { themeColours, paletteColour } from "../theme.js";
+import { MAX_LABELS, hasLabel } from "./scene.js";
 
 const DOT_PIXELS = 4.5;
 const MIN_PIXELS = 1.5;
-const MAX_LABELS = 300;
 
 export class Painter {
   /** `camera` is `{x, y, scale}`: the world point at the centre, and the pixels per world unit. */
@@ -54,8 +54,9 @@ export class Painter {
   /** Draw the images that have no `extent`, in a row that starts at the lower right corner. */
   insets(images) {
     let right = this.width - 10;
+    const maxWidth = Math.min(this.width / 3, (this.width - 12) / images.length - 8);
     for (const { picture } of images) {
-      const scale = Math.min(this.height / 3 / picture.height, this.width / 3 / picture.width);
+      const scale = Math.min(this.height / 3 / picture.height, maxWidth / picture.width);
       const width = picture.width * scale;
       const height = picture.height * scale;
       this.context.imageSmoothingEnabled = scale < 2;
@@ -158,7 +159,7 @@ export class Painter {
     const { context } = this;
     const style = { fillStyle: themeColours.text, strokeStyle: themeColours.stage, lineWidth: 3 };
     Object.assign(context, { ...style, textAlign: "center", textBaseline: "bottom" });
-    for (const thing of things.filter((each) => (each.label ?? "") !== "").slice(0, MAX_LABELS)) {
+    for (const thing of things.filter(hasLabel).slice(0, MAX_LABELS)) {
       const [x, y] = this.toScreen(thing.x, thing.y);
       const [halfLength, halfWidth] = this.halfSize(thing);
       const angle = thing.radius ? 0 : (thing.heading ?? 0);

@@ -1,9 +1,8 @@
-// Decide which frame of a recording to fetch next, and keep a history of the frames before it.
+// Decide which frame of a recording to fetch next, and fetch it.
 
 import { callApi } from "../api.js";
+import { History } from "./history.js";
 import { sceneOf, withDecodedImages } from "./scene.js";
-
-const HISTORY_FRAMES = 240;
 
 export class Playback {
   /** "live" shows the newest frame, "playing" replays by the clock, and "paused" stays put. */
@@ -12,18 +11,18 @@ export class Playback {
   frame = {}; // This is the server's last response, without the state.
   layer = sceneOf({});
   scene = sceneOf({});
-  history = [];
   layerId = null;
+  #lastMode = "live"; // This is the mode in which the shown frame was fetched.
   #seekTarget = null;
   #clock = { number: 0, time: 0 };
-  #needsHistory = true; // This is true when `history` does not lead up to the next frame.
 
   constructor(query) {
     this.query = query;
+    this.history = new History(query);
   }
 
   get isAtEnd() {
-    return this.frame.number >= this.frame.end - 1;
+    return this.position >= this.frame.end - 1;
   }
 
   get isMoving() {
@@ -47,13 +46,13 @@ export class Playback {
 
   toggle() {
     if (this.isMoving) this.mode = "paused";
+    else if (this.isAtEnd && this.frame.writer === "running") this.goLive();
     else this.seek({ number: this.isAtEnd ? this.frame.first : this.position }, "playing");
   }
 
   goLive() {
     this.#seekTarget = null;
     this.mode = "live";
-    this.#needsHistory = true;
   }
 
   setSpeed(speed) {
@@ -62,7 +61,8 @@ export class Playback {
   }
 
   #nextQuery() {
-    if (this.mode !== "playing") return this.mode === "live" ? {} : { hold: 1 };
+    if (this.mode === "live") return {};
+    if (this.mode === "paused") return { hold: 1, number: this.frame.number };
     const seconds = (performance.now() - this.#clock.time) / 1000;
     return { number: this.#clock.number + Math.floor(seconds * this.frame.fps * this.speed) };
   }
@@ -74,14 +74,18 @@ export class Playback {
     const query = { ...this.query, ...(target ?? this.#nextQuery()), known: this.frame.id };
     const answer = await callApi("frame", query);
     if (!answer.result) return answer;
-    if (answer.result.end === 0) return { missing: true };
+    if (answer.result.end === 0) return this.#clear();
     const { state, ...frameInfo } = answer.result;
     const frame = { ...this.frame, ...frameInfo };
     const isNew = state !== undefined;
-    const shown = isNew && (await this.#load(frame, state, target));
+    const shown = isNew && (await this.#load(frame, state));
     if (!target && (this.#seekTarget || mode !== this.mode)) return {}; // The user acted meanwhile.
-    if (shown) Object.assign(this, shown);
-    if (isNew && mode === this.mode) this.#needsHistory = false;
+    if (shown) {
+      Object.assign(this, shown);
+      if (frame.take !== this.frame.take) this.history.clear();
+      this.history.add(frame, shown.scene, mode !== "live" || this.#lastMode !== "live");
+      this.#lastMode = mode;
+    }
     this.frame = frame;
     if (target) this.#clock = { number: frame.number, time: performance.now() };
     if (target === this.#seekTarget) this.#seekTarget = null;
@@ -89,37 +93,32 @@ export class Playback {
     return { isNew };
   }
 
-  /** Build a frame's scene, and fetch its static layer and its history if they have changed. */
-  async #load(frame, state, target) {
-    const query = { ...this.query, number: frame.number };
-    let layer = this.layer;
-    let layerId = this.layerId;
-    let history = this.history;
-    if (frame.static !== layerId) {
-      const { result } = await callApi("static", query);
-      if (result)
-        [layer, layerId] = [await withDecodedImages(sceneOf(result.state)), result.static];
-    }
-    const isJump = target
-      ? frame.number !== this.frame.number + 1
-      : frame.number < this.frame.number;
-    if (isJump || this.#needsHistory || frame.take !== this.frame.take) {
-      // While the user drags the slider, only the last position needs its history.
-      const hasNewerSeek = target !== this.#seekTarget;
-      const { result = [] } = hasNewerSeek ? {} : await callApi("history", query);
-      history = result.map((each) => historyEntry(each, sceneOf(each.state)));
-    }
-    const scene = await withDecodedImages(sceneOf(state));
-    history = [...history.slice(1 - HISTORY_FRAMES), historyEntry(frame, scene)];
-    return { layer, layerId, scene, history };
+  /** Fetch the frames before this one that were skipped. Resolves to true if there were any. */
+  async fillHistory() {
+    // While the user drags the slider, only the last position needs its history.
+    if (this.#seekTarget) return false;
+    return this.history.fill(this.mode === "live" && this.isMoving);
   }
-}
 
-function historyEntry({ number, episode }, { things, numbers }) {
-  return {
-    number,
-    episode,
-    numbers,
-    things: new Map(things.map(({ key, x, y }) => [key, { x, y }])),
-  };
+  /** The recording has no frames, so any that is shown belongs to one that was deleted. */
+  #clear() {
+    const isNew = this.frame.number !== undefined;
+    Object.assign(this, { frame: {}, layer: sceneOf({}), scene: sceneOf({}), layerId: null });
+    this.history.clear();
+    this.goLive();
+    return { isNew };
+  }
+
+  /** Build a frame's scene, and fetch its static layer if that has changed. */
+  async #load(frame, state) {
+    let { layer, layerId } = this;
+    if (frame.static !== layerId) {
+      const { result } = await callApi("static", { ...this.query, number: frame.number });
+      if (result) {
+        layer = await withDecodedImages(sceneOf(result.state, true));
+        layerId = result.static;
+      }
+    }
+    return { layer, layerId, scene: await withDecodedImages(sceneOf(state)) };
+  }
 }

@@ -1,15 +1,15 @@
 // The player of one simulation: its canvas, its controls and the charts of its numbers.
 
 import { poll } from "../api.js";
-import { Chart } from "../chart.js";
-import { updateChildren, badge, h, icon, iconButton, rebuildIfChanged } from "../dom.js";
-import { roundTickStep, whole } from "../format.js";
+import { badge, h, icon, iconButton, rebuildIfChanged } from "../dom.js";
+import { whole } from "../format.js";
+import { Numbers } from "./numbers.js";
 import { Playback } from "./playback.js";
 import { Stage } from "./stage.js";
-import { paletteColour } from "../theme.js";
 
 const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4, 10, 100];
-const FRAME_AXIS = { format: whole, step: (size) => Math.max(1, roundTickStep(size)) };
+const MAX_NAMES_NOT_DRAWN = 24;
+const SKIPS_FRAMES = "The simulation is too fast to chart every frame. Pause it to see them all.";
 const FRAME_MS = 33;
 const IDLE_MS = 70;
 const FINISHED_MS = 500;
@@ -17,13 +17,13 @@ let playerCount = 0;
 
 export class Player {
   #stage = new Stage();
-  #charts = new Map();
   #isClosed = false;
   #updatesWithoutFrame = 0;
   #state = h("span");
   #message = h(".message");
   #notDrawn = h("p.note.unshown", { hidden: true });
-  #numbers = h(".numbers");
+  #skips = h("p.note.skips", { hidden: true }, SKIPS_FRAMES);
+  #numbers = new Numbers();
   #position = h("span.position");
   #scrubber = h("input.scrubber", { type: "range", ariaLabel: "Frame" });
   #episode = h("input", { type: "number", ariaLabel: "Episode" });
@@ -31,7 +31,7 @@ export class Player {
 
   /**
    * `query` is `{key}` for a recording. For a policy that the Play button started it is
-   * `{key, play}`, and the callbacks `onStop` and `onRestart` are given too.
+   * `{key, play, tab}`, and the callbacks `onStop` and `onRestart` are given too.
    */
   constructor(title, query, waitingText, { onStop, onRestart } = {}) {
     const playback = new Playback(query);
@@ -83,9 +83,16 @@ export class Player {
       ArrowRight: () => playback.step(1),
     };
     const onkeydown = (event) => {
-      if (event.target !== this.element || !Object.hasOwn(keys, event.key)) return;
+      const { key, target, altKey, metaKey } = event;
+      const isForTarget = target === this.#episode || (key === " " && target.matches("button"));
+      if (isForTarget || altKey || metaKey || !Object.hasOwn(keys, key)) return;
       event.preventDefault();
-      userAction(keys[event.key])();
+      userAction(keys[key])();
+    };
+    // A button that was clicked with the mouse gives up the focus, or space would press it again.
+    const onclick = ({ detail: clicks, target }) => {
+      const button = target.closest("button");
+      if (clicks && (button || !target.isConnected)) this.element.focus({ preventScroll: true });
     };
     this.controls = h(
       ".controls",
@@ -102,7 +109,7 @@ export class Player {
     this.#stage.element.append(this.#message);
     this.element = h(
       ".card.player",
-      { tabIndex: 0, onkeydown },
+      { tabIndex: 0, onkeydown, onclick },
       h(
         ".caption",
         null,
@@ -116,7 +123,8 @@ export class Player {
       this.#stage.element,
       this.#notDrawn,
       this.controls,
-      this.#numbers,
+      this.#numbers.element,
+      this.#skips,
     );
     this.#showMessage(waitingText);
     playerCount++;
@@ -135,7 +143,13 @@ export class Player {
     const hasFrame = playback.frame.number !== undefined;
     this.#showMessage(error ?? (hasFrame ? "" : this.waitingText), error);
     if (isNew) this.#showFrame();
-    if (hasFrame) this.#showControls();
+    this.#showControls();
+    if (!error && (await playback.fillHistory())) this.#showFrame();
+    this.#skips.hidden = !(
+      playback.history.hasGaps &&
+      playback.mode === "live" &&
+      playback.scene.numbers.size
+    );
     this.#updatesWithoutFrame = isNew ? 0 : this.#updatesWithoutFrame + 1;
     if (error || (hasFrame && !playback.isMoving)) return FINISHED_MS;
     const isIdle = playback.mode === "live" && this.#updatesWithoutFrame > 10;
@@ -144,6 +158,7 @@ export class Player {
 
   #showMessage(text, isProblem) {
     this.#message.hidden = !text;
+    if (text) this.#stage.element.hidden = false; // The message lies on the stage.
     const again = () => h("button.small", { onclick: this.onRestart }, "Play again");
     rebuildIfChanged(this.#message, text, () => [
       h(isProblem ? "p.problem" : "p.note", null, text),
@@ -153,43 +168,26 @@ export class Player {
 
   #showFrame() {
     const { layer, scene, history, frame } = this.playback;
-    this.#stage.show(
-      layer,
-      scene,
-      history.filter((each) => each.episode === frame.episode),
-    );
+    const ofThisEpisode = history.frames.filter((each) => each.episode === frame.episode);
+    this.#stage.show(layer, scene, ofThisEpisode, frame.take);
     const isDrawn = [layer, scene].some(
       (each) => each.things.length || each.shapes.length || each.images.length || each.words.size,
     );
     this.hasDrawn ||= isDrawn;
     this.#stage.element.hidden = !this.hasDrawn && scene.numbers.size > 0;
-    const unshown = [...layer.unshown, ...scene.unshown];
-    this.#notDrawn.hidden = !unshown.length;
-    this.#notDrawn.textContent = `Not drawn: ${unshown.slice(0, 8).join(", ")}`;
-    this.#showNumbers(history);
-  }
-
-  #showNumbers(history) {
-    const charts = new Map();
-    const names = new Set([...history.flatMap((each) => [...each.numbers.keys()])]);
-    for (const name of [...names].slice(0, 16)) {
-      const known = history.filter((each) => Number.isFinite(each.numbers.get(name)));
-      if (!known.length) continue;
-      const xs = known.map((each) => each.number);
-      const ys = known.map((each) => each.numbers.get(name));
-      charts.set(name, this.#charts.get(name) ?? new Chart(name));
-      charts.get(name).show([{ colour: paletteColour(0), xs, ys }], FRAME_AXIS);
-    }
-    this.#charts = charts;
-    updateChildren(
-      this.#numbers,
-      [...charts.values()].map((each) => each.element),
-    );
+    const uncharted = this.#numbers.show(history.frames);
+    const names = [
+      ...new Set([...layer.unshown, ...scene.unshown, ...uncharted, ...this.#stage.unshown]),
+    ];
+    const more = names.splice(MAX_NAMES_NOT_DRAWN).length;
+    this.#notDrawn.hidden = !names.length;
+    this.#notDrawn.textContent = `Not drawn: ${names.join(", ")}${more ? `, and ${whole(more)} more` : ""}`;
   }
 
   #showControls() {
     const { frame, mode, isMoving, position } = this.playback;
-    this.controls.hidden = false;
+    this.controls.hidden = frame.number === undefined;
+    if (this.controls.hidden) return;
     Object.assign(this.#scrubber, { min: frame.first, max: frame.end - 1, value: position });
     const share = (position - frame.first) / (frame.end - 1 - frame.first);
     this.#scrubber.style.setProperty("--share", `${100 * (Number.isFinite(share) ? share : 1)}%`);
@@ -205,7 +203,11 @@ export class Player {
       });
     }
     rebuildIfChanged(this.toggle, isMoving, () => icon(isMoving ? "pause" : "play"));
-    this.toggle.title = this.toggle.ariaLabel = isMoving ? "Pause" : "Replay";
+    this.toggle.title = this.toggle.ariaLabel = isMoving
+      ? "Pause"
+      : frame.writer === "running"
+        ? "Resume"
+        : "Replay";
     this.live.hidden = frame.writer !== "running";
     this.live.ariaPressed = mode === "live";
     rebuildIfChanged(

@@ -1,164 +1,191 @@
 // Turn a frame's state into a scene: things (objects with a position), shapes, images, numbers to
-// chart and words to print. docs/stream.md gives the rules.
+// chart and words to print. Whatever is none of those is named in `unshown`. docs/stream.md gives
+// the rules.
 
-import { paletteColour } from "../theme.js";
+import { addShapes, unequalLengths } from "./shapes.js";
+import {
+  colourOf,
+  isImage,
+  isNumberList,
+  isNumeric,
+  isObject,
+  isOneColour,
+  positive,
+} from "./values.js";
 
+export const MAX_NUMBERS = 16;
+export const MAX_LABELS = 300;
 const MAX_DEPTH = 8;
-const MAX_NUMBERS = 16;
 const MAX_WORDS = 12;
 const MAX_CHARTED_LIST = 8;
-const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
-const isNumeric = (value) => typeof value === "number" || value === null;
-const isNumberList = (value) => Array.isArray(value) && value.every(isNumeric);
+const MAX_UNPLACED_IMAGES = 16;
+const DRAWN_KEYS = ["id", "heading", "length", "width", "radius", "label"];
 const isPair = (value) => isNumberList(value) && value.length === 2;
-const positive = (value) => (Number.isFinite(value) && value > 0 ? value : undefined);
+export const hasLabel = (thing) => (thing.label ?? "") !== "";
 
-export function sceneOf(state) {
+/** The numbers of the static layer never change, so with `isStatic` they are words, not charts. */
+export function sceneOf(state, isStatic = false) {
   const scene = { things: [], shapes: [], images: [], numbers: new Map(), words: new Map() };
-  scene.unshown = new Set();
+  Object.assign(scene, { unshown: new Set(), isStatic });
   const { view, ...rest } = state;
-  if (isObject(view)) scene.view = { follow: view.follow, width: positive(view.width) };
-  visit(scene, scene.view ? rest : state, { path: "", group: "", depth: 0 });
+  const hasView = isObject(view) && ("follow" in view || "width" in view);
+  if (hasView) {
+    const { follow, width, ...others } = view;
+    scene.view = { follow: follow ?? undefined, width: positive(width) };
+    rest.view = others;
+  }
+  visitDict(scene, hasView ? rest : state, { path: "", group: "", depth: 0 });
+  if (scene.things.filter(hasLabel).length > MAX_LABELS)
+    scene.unshown.add(`labels past the first ${MAX_LABELS} in view`);
   return scene;
 }
 
 /**
  * Add a value to the scene. In `where`, `path` names the value, as in "road.cars[2]". `group` is
- * that name without its last list indices, and `key` is the value's key in its dict.
+ * that name without its last list indices, and `key` is the value's key or its index in its list.
  */
 function visit(scene, value, where) {
   const { path, group, depth } = where;
-  if (depth > MAX_DEPTH) scene.unshown.add(group);
+  const isCharted = isNumeric(value) && !scene.isStatic;
+  if (depth > MAX_DEPTH) scene.unshown.add(`${group} (nested too deeply)`);
   else if (Array.isArray(value)) visitList(scene, value, where);
-  else if (isObject(value)) visitObject(scene, value, where);
-  else if (isNumeric(value) && scene.numbers.size < MAX_NUMBERS) scene.numbers.set(path, value);
-  else if (!isNumeric(value) && scene.words.size < MAX_WORDS) scene.words.set(path, value);
+  else if (isImage(value)) addImage(scene, value, group);
+  else if (isObject(value) && "$unknown" in value)
+    scene.unshown.add(`${group} (${value.$unknown})`);
+  else if (isObject(value)) visitDict(scene, value, where);
+  else if (isCharted && scene.numbers.size < MAX_NUMBERS) scene.numbers.set(path, value);
+  else if (!isCharted && scene.words.size < MAX_WORDS) scene.words.set(path, value);
   else scene.unshown.add(group);
 }
 
-function visitList(scene, list, { path, group, depth }) {
-  const at = (index) => ({ path: `${path}[${index}]`, group, depth: depth + 1 });
+const itemOf = ({ path, group, depth }, index) => ({
+  path: `${path}[${index}]`,
+  group,
+  depth: depth + 1,
+  key: index,
+});
+
+function visitList(scene, list, where) {
   if (list.every(isPair)) {
-    list.forEach(([x, y], index) => addThing(scene, { x, y }, at(index)));
+    list.forEach(([x, y], index) => addThing(scene, { x, y }, itemOf(where, index)));
   } else if (list.every(isNumberList)) {
-    scene.unshown.add(`${group} (${list.length}×${list[0].length})`);
+    scene.unshown.add(`${where.group} (${list.length}×${list[0].length})`);
   } else if (list.some((each) => isObject(each) || Array.isArray(each))) {
-    list.forEach((each, index) => each !== null && visit(scene, each, at(index)));
+    list.forEach((each, index) => each !== null && visit(scene, each, itemOf(where, index)));
   } else if (list.length <= MAX_CHARTED_LIST) {
-    list.forEach((each, index) => visit(scene, each, at(index)));
+    list.forEach((each, index) => visit(scene, each, itemOf(where, index)));
   } else {
-    scene.unshown.add(`${group} (${list.length})`);
+    scene.unshown.add(`${where.group} (${list.length})`);
   }
 }
 
-function visitObject(scene, value, where) {
-  if (typeof value.$image === "string") return addImage(scene, value);
+function visitDict(scene, dict, where) {
   const { path, group, depth } = where;
-  const used = new Set(addShapes(scene, value));
-  const fields = withPosition(value);
+  const nameOf = (key) => (path ? `${path}.${key}` : key);
+  const used = new Set([...addShapes(scene, dict, group), ...addPlacedImage(scene, dict, group)]);
+  const fields = withPosition(dict);
   const column = [fields.x, fields.y].find(Array.isArray);
   const isThing = [fields.x, fields.y].every((each) => isNumeric(each) || isNumberList(each));
   if (isThing && column) {
-    column.forEach((_, index) =>
-      addThing(scene, rowOf(fields, index, column.length), { path: `${path}[${index}]`, group }),
-    );
-    for (const key in value) if (value[key]?.length === column.length) used.add(key);
+    addRows(scene, fields, column.length, where);
+    // A state may hold such columns itself. Its other keys are then visited as usual.
+    const isColumn = (value) =>
+      Array.isArray(value) && value.length === column.length && !value.some(isObject);
+    for (const key in dict) if (isColumn(dict[key])) used.add(key);
   } else if (isThing) {
     addThing(scene, fields, where);
   }
-  if (depth && (isThing || used.has("points"))) return; // The other keys are its properties.
-  if (typeof value.image?.$image === "string" && Array.isArray(value.extent)) {
-    addImage(scene, value.image, value.extent);
-    used.add("image").add("extent");
-  }
-  for (const [key, each] of Object.entries(value)) {
-    const name = path ? `${path}.${key}` : key;
-    if (!used.has(key)) visit(scene, each, { path: name, group: name, depth: depth + 1, key });
+  for (const key in dict) {
+    if (used.has(key)) continue;
+    if (depth && isThing) addImagesWithin(scene, dict[key], `${group}.${key}`);
+    else if (depth && used.has("points")) scene.unshown.add(`${group}.${key}`);
+    else visit(scene, dict[key], { path: nameOf(key), group: nameOf(key), depth: depth + 1, key });
   }
 }
 
-/** If the value has a `position` and no `x`, return it with `x` and `y` taken from that. */
-function withPosition(value) {
-  const { position } = value;
-  if ("x" in value || !Array.isArray(position)) return value;
+/** If the dict has a `position` and no `x`, return it with `x` and `y` taken from that. */
+function withPosition(dict) {
+  const { position } = dict;
+  if ("x" in dict || !Array.isArray(position)) return dict;
   const along = (axis) =>
     isNumberList(position) ? position[axis] : position.map((each) => each?.[axis]);
-  return { ...value, x: along(0), y: along(1) };
+  return { ...dict, x: along(0), y: along(1) };
 }
 
-/** Return one row of a dict of arrays. A value that is not an array of `count` is shared by all. */
-function rowOf(columns, index, count) {
-  return Object.fromEntries(
-    Object.entries(columns).map(([key, each]) => {
-      const isShared = !Array.isArray(each) || each.length !== count;
-      return [key, isShared || (key === "color" && isRgb(each)) ? each : each[index]];
-    }),
-  );
+/** Add a thing for each row of a dict of arrays. Any other value is shared by all the rows. */
+function addRows(scene, columns, count, where) {
+  const name = where.group || "things";
+  if (unequalLengths(columns)) {
+    scene.unshown.add(`${name} (${unequalLengths(columns)})`);
+    return;
+  }
+  const shared = {};
+  const ofEachRow = [];
+  for (const [key, value] of Object.entries(columns)) {
+    const isList = Array.isArray(value) && !(key === "color" && isOneColour(value));
+    if (isList && value.length === count) ofEachRow.push(key);
+    else if (isList && DRAWN_KEYS.includes(key))
+      scene.unshown.add(`${name}.${key} (${value.length} values for ${count} things)`);
+    else shared[key] = value;
+  }
+  for (let index = 0; index < count; index++) {
+    const row = Object.fromEntries(ofEachRow.map((key) => [key, columns[key][index]]));
+    addThing(scene, { ...row, ...shared }, itemOf(where, index));
+  }
 }
 
 function addThing(scene, fields, { path, group, key }) {
-  const { x, y, id, heading, length, width, radius, color, label } = fields;
-  if (!Number.isFinite(x) || !Number.isFinite(y)) return;
-  const name = typeof id === "string" ? id : JSON.stringify(id);
+  const { x, y, id = null, heading, length, width, radius, color = null, label } = fields;
+  const name = group || "things";
+  if (!Number.isFinite(x) || !Number.isFinite(y)) {
+    scene.unshown.add(`${name} (a position is not a number)`);
+    return;
+  }
+  const colour = colourOf(color);
+  if (color !== null && !colour) scene.unshown.add(`${name}.color`);
+  const idText = typeof id === "string" ? id : JSON.stringify(id);
   scene.things.push({
-    key: (id ?? null) === null ? path || "thing" : `${group} ${name}`.trim(),
-    id: id ?? key,
-    ...{ group, fields, x, y, label },
+    key: id === null ? path || "thing" : `${group} ${idText}`.trim(),
+    id: id === null ? undefined : idText,
+    place: String(key),
+    ...{ group, fields, x, y, label, colour },
     heading: Number.isFinite(heading) ? heading : undefined,
     length: positive(length) ?? positive(width),
     width: positive(width) ?? positive(length),
     radius: positive(radius),
-    colour: colourOf(color),
   });
 }
 
-/** Add the value's lines and polygons to the scene, and return the keys that held them. */
-function addShapes(scene, value) {
-  const keys = ["points", "lines", "polygons"].filter((key) => Array.isArray(value[key]));
-  for (const key of keys) {
-    const list = value[key];
-    const isOne = key === "points" || isNumberList(list[0]) || isNumeric(list[0]?.x);
-    // If a thing has `points`, its `width` is the thing's own, and not the width of the line.
-    const style = key === "points" && ("x" in value ? { color: value.color } : value);
-    for (const each of isOne ? [{ ...style, points: list }] : list) {
-      addShape(scene, Array.isArray(each) ? { points: each } : each, key === "polygons");
-    }
+/** If the dict has an image and an `extent`, add that image, and return the keys that it took. */
+function addPlacedImage(scene, dict, group) {
+  if (!("extent" in dict)) return [];
+  const key = "image" in dict ? "image" : Object.keys(dict).find((each) => isImage(dict[each]));
+  if (key === undefined) return [];
+  const { extent } = dict;
+  const isValid = extent?.length === 4 && isNumberList(extent) && extent.every(Number.isFinite);
+  const isPlaced = isValid && isImage(dict[key]);
+  if (isPlaced) addImage(scene, dict[key], group || key, extent);
+  else if (dict[key] !== null) scene.unshown.add(group ? `${group}.extent` : "extent");
+  return isPlaced || dict[key] === null ? [key, "extent"] : ["extent"];
+}
+
+/** Add the images among a thing's properties. Its other properties show when it is clicked. */
+function addImagesWithin(scene, value, name) {
+  if (typeof value !== "object" || value === null) return;
+  if (isImage(value)) {
+    addImage(scene, value, name);
+    return;
   }
-  return keys;
+  const used = isObject(value) ? addPlacedImage(scene, value, name) : [];
+  for (const key in value) if (!used.includes(key)) addImagesWithin(scene, value[key], name);
 }
 
-function addShape(scene, shape, isPolygon) {
-  if (!Array.isArray(shape?.points)) return;
-  const points = shape.points.map((each) => (isObject(each) ? [each.x, each.y] : each));
-  scene.shapes.push({
-    points: points.map((each) =>
-      Number.isFinite(each?.[0]) && Number.isFinite(each[1]) ? each : null,
-    ),
-    isClosed: isPolygon || Boolean(shape.closed),
-    isDashed: Boolean(shape.dashed),
-    width: positive(shape.width),
-    colour: colourOf(shape.color),
-  });
-}
-
-function addImage(scene, { $image: address }, extent) {
-  if (!address.startsWith("data:image/")) return;
-  const isPlaced = extent?.length === 4 && extent.every(Number.isFinite);
-  scene.images.push({ address, extent: isPlaced ? extent : undefined });
-}
-
-function isRgb(value) {
-  return isNumberList(value) && (value.length === 3 || value.length === 4);
-}
-
-function colourOf(value) {
-  if (typeof value === "string") return CSS.supports("color", value) ? value : undefined;
-  if (Number.isInteger(value) || typeof value === "boolean") return paletteColour(Math.abs(value));
-  if (!isRgb(value)) return undefined;
-  const scale = value.every((each) => each <= 1) ? 255 : 1;
-  const [red, green, blue] = value.map((each) => each * scale);
-  const alpha = value[3] > 1 ? value[3] / 255 : (value[3] ?? 1);
-  return `rgb(${red} ${green} ${blue} / ${alpha})`;
+function addImage(scene, { $image: address }, name, extent) {
+  const hasRoom =
+    extent || scene.images.filter((each) => !each.extent).length < MAX_UNPLACED_IMAGES;
+  if (hasRoom && String(address).startsWith("data:image/"))
+    scene.images.push({ address, name, extent });
+  else scene.unshown.add(hasRoom ? name : `${name} (past ${MAX_UNPLACED_IMAGES} images)`);
 }
 
 /** Decode the scene's images. A damaged one is left out, and is listed as not drawn. */
@@ -170,7 +197,8 @@ export async function withDecodedImages(scene) {
       return { ...each, picture };
     }),
   );
-  const images = loads.map((each) => each.value).filter(Boolean);
-  if (images.length < loads.length) scene.unshown.add("a damaged image");
-  return { ...scene, images };
+  loads.forEach(({ value }, index) => {
+    if (!value) scene.unshown.add(`${scene.images[index].name} (a damaged image)`);
+  });
+  return { ...scene, images: loads.map((each) => each.value).filter(Boolean) };
 }

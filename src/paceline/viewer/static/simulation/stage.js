@@ -2,12 +2,13 @@
 
 import { setChildren, h, iconButton, responsiveCanvas } from "../dom.js";
 import { plain } from "../format.js";
+import { EMPTY_BOUNDS, boundsOf, cameraThatFits, inRows } from "./bounds.js";
 import { Painter } from "./painter.js";
 
 const TRAIL_FRAMES = 60;
 const TRAIL_POINTS = 12_000;
 const PICK_PIXELS = 8;
-const EMPTY_BOUNDS = [Infinity, Infinity, -Infinity, -Infinity];
+const MAX_FIELDS = 200;
 const definitionList = (entries) =>
   entries.map(([name, value]) => [h("dt", null, name), h("dd", null, plain(value))]);
 
@@ -20,6 +21,9 @@ export class Stage {
   // This is the key of the thing that the camera follows, or null for none. While it is undefined,
   // the user has not chosen, and the scene's `view` decides.
   #followed = undefined;
+  #usesView = true; // This is false after Fit, which overrides the scene's `view`.
+  #lastFollowed = null; // The camera stays here while the thing that `view` follows is missing.
+  #take = null;
   #picked = null;
   #painter = null;
   #canvas = h("canvas");
@@ -31,6 +35,11 @@ export class Stage {
     "button.small",
     { ariaPressed: "false", onclick: () => this.#toggleTrails() },
     "Trails",
+  );
+  #viewButton = h(
+    "button.small",
+    { title: "Use the view that the simulation asks for", onclick: () => this.#resetCamera(true) },
+    "View",
   );
   #inspector = h(
     ".inspector",
@@ -49,7 +58,8 @@ export class Stage {
       ".tools",
       null,
       this.#trails,
-      iconButton("fit", "Fit the view", () => this.#refit()),
+      this.#viewButton,
+      iconButton("fit", "Fit the view", () => this.#resetCamera(false)),
     ),
   );
 
@@ -73,20 +83,23 @@ export class Stage {
         if (drag && !drag.hasMoved && this.#painter) this.#pick(event.offsetX, event.offsetY);
         drag = null;
       },
-      ondblclick: () => this.#refit(),
+      ondblclick: () => this.#resetCamera(false),
     });
     this.#canvas.addEventListener("wheel", (event) => this.#zoom(event), { passive: false });
   }
 
   /** Show the static layer and a frame's scene. `history` has this episode's earlier frames. */
-  show(layer, scene, history) {
-    if (layer !== this.#layers[0] || history.length < 2)
+  show(layer, scene, history, take) {
+    if (take !== this.#take) this.#lastFollowed = null;
+    if (layer !== this.#layers[0] || history.length < 2 || take !== this.#take)
       this.#bounds = boundsOf(layer, EMPTY_BOUNDS);
+    this.#take = take;
     this.#layers = [layer, scene];
     this.#history = history;
     this.#bounds = boundsOf(scene, this.#bounds);
     setChildren(this.#words, definitionList([...layer.words, ...scene.words]));
     this.#trails.hidden = !scene.things.length;
+    this.#viewButton.hidden = !(scene.view ?? layer.view);
     this.#redraw();
   }
 
@@ -98,50 +111,84 @@ export class Stage {
     return this.#layers[1].view ?? this.#layers[0].view ?? {};
   }
 
-  #followedThing() {
+  /** The names of what the scene asks for and cannot get. */
+  get unshown() {
     const { follow } = this.#view;
+    const isMissing = follow !== undefined && !this.#thingThatViewFollows();
+    return isMissing ? [`view.follow (no thing is ${plain(follow)})`] : [];
+  }
+
+  /** An id counts before a key or a place in a list, and the frame before the static layer. */
+  #thingThatViewFollows() {
+    const { follow } = this.#view;
+    if (follow === undefined) return undefined;
+    const wanted = typeof follow === "string" ? follow : JSON.stringify(follow);
+    const things = this.#layers.toReversed().flatMap((each) => each.things);
+    return (
+      things.find((each) => each.id === wanted) ??
+      things.find((each) => each.id === undefined && [each.place, each.key].includes(wanted))
+    );
+  }
+
+  #followedThing() {
     if (this.#followed !== undefined)
       return this.#things.find((each) => each.key === this.#followed);
-    return follow === undefined ? undefined : this.#things.find((each) => each.id === follow);
+    return this.#usesView ? this.#thingThatViewFollows() : undefined;
+  }
+
+  /** Return the camera that fits the bounds, as far as the scene's `view` does not say otherwise. */
+  #automaticCamera(bounds, width, height, share) {
+    const camera = cameraThatFits(bounds, width, height, share);
+    const view = this.#usesView ? this.#view : {};
+    if (view.follow !== undefined) {
+      this.#lastFollowed = this.#thingThatViewFollows() ?? this.#lastFollowed;
+      if (!this.#lastFollowed) return camera;
+      Object.assign(camera, { x: this.#lastFollowed.x, y: this.#lastFollowed.y });
+    }
+    return view.width ? { ...camera, scale: width / view.width } : camera;
   }
 
   #paint(context, width, height) {
     if (!this.#layers.length) return;
-    const images = this.#layers.flatMap((each) => each.images);
-    let placed = images.filter((each) => each.extent);
-    let unplaced = images.filter((each) => !each.extent);
+    const unplaced = this.#layers.flatMap((each) => each.images.filter(({ extent }) => !extent));
     const hasWorld = this.#bounds[0] <= this.#bounds[2];
-    if (!hasWorld) {
-      // If nothing has a position, the images fill the canvas.
-      placed = inARow(unplaced);
-      unplaced = [];
-    }
-    const bounds = hasWorld ? this.#bounds : boundsOf({ images: placed }, EMPTY_BOUNDS);
-    const camera = this.#userCamera ?? cameraThatFits(bounds, width, height, hasWorld ? 0.88 : 1);
-    if (!this.#userCamera && this.#view.width) camera.scale = width / this.#view.width;
+    // If nothing has a position, the images fill the canvas.
+    const tiles = hasWorld ? [] : inRows(unplaced, width / height);
+    const bounds = hasWorld ? this.#bounds : boundsOf({ images: tiles }, EMPTY_BOUNDS);
+    const camera =
+      this.#userCamera ?? this.#automaticCamera(bounds, width, height, hasWorld ? 0.88 : 1);
     const target = this.#followedThing();
-    if (target) [camera.x, camera.y] = [target.x, target.y];
+    if (target) Object.assign(camera, { x: target.x, y: target.y });
+    this.#viewButton.ariaPressed = this.#usesView && !this.#userCamera;
 
     const painter = new Painter(context, width, height, camera, this.#groups);
     this.#painter = painter;
-    const drawScale = hasWorld && painter.grid();
-    for (const each of placed) painter.image(each);
-    const shapes = this.#layers.flatMap((each) => each.shapes);
+    if (hasWorld) {
+      const drawScale = painter.grid();
+      for (const layer of this.#layers) this.#paintLayer(painter, layer);
+      painter.insets(unplaced);
+      drawScale();
+    } else {
+      for (const each of tiles) painter.image(each);
+    }
+    this.#inspect(target);
+  }
+
+  /** Within a layer, the order from the bottom up is images, polygons, lines, trails and things. */
+  #paintLayer(painter, { images, shapes, things, isStatic }) {
+    for (const each of images) if (each.extent) painter.image(each);
     for (const each of shapes.toSorted((a, b) => b.isClosed - a.isClosed)) painter.shape(each);
-    const things = this.#things.filter((each) => painter.isVisible(each));
-    if (this.#trails.ariaPressed === "true") {
+    const visible = things.filter((each) => painter.isVisible(each));
+    if (!isStatic && this.#trails.ariaPressed === "true") {
       const recent = this.#history.slice(
-        -Math.min(TRAIL_FRAMES, Math.ceil(TRAIL_POINTS / things.length)),
+        -Math.min(TRAIL_FRAMES, Math.ceil(TRAIL_POINTS / visible.length)),
       );
-      for (const each of things) {
+      for (const each of visible) {
         painter.trail(each, recent.map((frame) => frame.things.get(each.key)).filter(Boolean));
       }
     }
-    for (const each of things) painter.thing(each, each.key === this.#picked);
-    painter.labels(things);
-    painter.insets(unplaced);
-    if (drawScale) drawScale();
-    this.#inspect(target);
+    for (const each of visible) painter.thing(each, each.key === this.#picked);
+    painter.labels(visible);
   }
 
   #inspect(target) {
@@ -150,7 +197,7 @@ export class Stage {
     if (!thing) return;
     this.#name.textContent = thing.key;
     this.#follow.ariaPressed = thing === target;
-    setChildren(this.#fields, definitionList(Object.entries(thing.fields).slice(0, 24)));
+    setChildren(this.#fields, definitionList(Object.entries(thing.fields).slice(0, MAX_FIELDS)));
   }
 
   /** Stop fitting the view automatically, and return the camera for the caller to change. */
@@ -193,46 +240,11 @@ export class Stage {
     this.#redraw();
   }
 
-  #refit() {
+  #resetCamera(usesView) {
+    this.#usesView = usesView;
     this.#userCamera = null;
     this.#followed = undefined;
     this.#bounds = this.#layers.reduce((bounds, each) => boundsOf(each, bounds), EMPTY_BOUNDS);
     this.#redraw();
   }
-}
-
-/** Return the bounds `[left, bottom, right, top]`, enlarged to hold everything in the scene. */
-function boundsOf({ things = [], shapes = [], images = [] }, [left, bottom, right, top]) {
-  const add = (x, y, reach = 0) => {
-    left = Math.min(left, x - reach);
-    right = Math.max(right, x + reach);
-    bottom = Math.min(bottom, y - reach);
-    top = Math.max(top, y + reach);
-  };
-  for (const { x, y, radius, length, width } of things)
-    add(x, y, radius ?? (Math.max(length, width) / 2 || 0));
-  for (const { points } of shapes) for (const point of points) if (point) add(point[0], point[1]);
-  for (const { extent } of images) {
-    if (!extent) continue;
-    add(extent[0], extent[1]);
-    add(extent[2], extent[3]);
-  }
-  return [left, bottom, right, top];
-}
-
-function cameraThatFits([left, bottom, right, top], width, height, share) {
-  const scale = share * Math.min(width / (right - left), height / (top - bottom));
-  const middle =
-    left <= right ? { x: left / 2 + right / 2, y: bottom / 2 + top / 2 } : { x: 0, y: 0 };
-  return { ...middle, scale: scale > 1e-300 && scale < 1e300 ? scale : 40 };
-}
-
-/** Give each image an `extent`, so that they lie side by side and are one unit high. */
-function inARow(images) {
-  let left = 0;
-  return images.map((each) => {
-    const extent = [left, 0, left + each.picture.width / each.picture.height, 1];
-    left = extent[2] + 0.03;
-    return { ...each, extent };
-  });
 }

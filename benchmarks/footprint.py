@@ -90,8 +90,9 @@ def _memory():
 def account_share(seed):
     """The binning, timed in a real run, and the hot loops' clock readings, timed alone."""
     from paceline import PPO
-    from paceline.algorithms.ppo import trainer
+    from paceline.algorithms.ppo import updating
     from paceline.envs.stepping import single_batch
+    from paceline.timing.data.stats import Series
     from paceline.timing.recording.recorder import Recorder
     from paceline.training import run
 
@@ -107,7 +108,8 @@ def account_share(seed):
 
     for owner, name in (
         (single_batch, "charge_readings"),
-        (trainer.PPOTrainer, "_record_minibatches"),
+        (updating, "add_durations"),
+        (Series, "extend"),
         (run, "mark_timeline"),
         (Recorder, "charge"),
     ):

@@ -10,7 +10,8 @@ import time
 import gymnasium
 
 WINDOW = 10
-_RECIPE_BUDGET, _PPO_BUDGET = 1_000_000, 5_000_000
+_RECIPE_BUDGET = 1_000_000
+_PPO_BUDGET = 2_000_000
 
 # The target, and the settings and budget in RL Zoo's hyperparams/sac.yml.
 TASKS = {

@@ -51,7 +51,7 @@ def _seed_count(trainer, env):
     if trainer == "paceline-sac":
         return 5
     if trainer == "paceline-ppo":  # It is here for the chart.
-        return 1 if env == "HalfCheetah-v5" else 0
+        return 5 if env == "HalfCheetah-v5" else 0
     return 3 if env == "Pendulum-v1" else 1
 
 

@@ -117,7 +117,7 @@ def test_a_page_runs_from_top_to_bottom(page, run_command, run_python, monkeypat
         elif language == "python":
             run_python(text, page)
         elif language == "console":
-            for line in text.splitlines():
+            for line in text.replace("\\\n", " ").splitlines():
                 run_command(line)
 
 
@@ -174,3 +174,10 @@ def test_links_lead_to_a_file_and_a_heading(page):
 def test_the_settings_page_is_current():
     generator = runpy.run_path(str(ROOT / "docs/update_settings.py"))
     assert generator["page"]() == generator["PAGE"].read_text(), "Run `make docs`."
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_prose_keeps_to_the_width_of_the_code(page):
+    prose = BLOCK.sub("", page.read_text("utf-8")).splitlines()
+    unbreakable = ("|", "![")
+    assert [line for line in prose if len(line) > 100 and not line.startswith(unbreakable)] == []

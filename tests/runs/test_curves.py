@@ -4,9 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from toys import quick, train
 
+from paceline import PPO
 from paceline.runs import metrics
-from paceline.runs.curves import MAX_CURVES, SECONDS, STEPS, Curves, extremes, means, within
+from paceline.runs.curves import (
+    MAX_CURVES,
+    SECONDS,
+    STEPS,
+    Curves,
+    extremes,
+    mean_rates,
+    means,
+    within,
+)
 
 PATH = Path("metrics.jsonl")
 
@@ -60,12 +71,24 @@ def test_seconds_leave_out_each_set_up_and_the_rate_is_each_iterations_own():
     rates = Curves(PATH).read()["steps_per_s"]
     np.testing.assert_allclose(rates[:, SECONDS], [1, 3, 7])
     np.testing.assert_allclose(values(rates), [100, 50, 25])
+    np.testing.assert_allclose(values(mean_rates(rates, 1)), [300 / 7])
+
+
+def test_the_seconds_of_a_run_that_goes_on_from_a_loaded_policy_are_its_own():
+    first = quick()
+    train(first, 3200)
+    first.save("policy.safetensors")
+    result = PPO.load("policy.safetensors", "CartPole-v1").learn(64, out="run", progress=False)
+    seconds = Curves(Path("run", PATH)).read()["steps_per_s"][:, SECONDS]
+    assert 0 < seconds[0] < seconds[1] <= result.profile.working_s
 
 
 def test_metrics_past_the_limit_are_known_to_be_left_out():
-    metrics.append_row(PATH, {"steps": 1} | {f"m{n}": n for n in range(MAX_CURVES + 1)})
+    many = {f"m{n}": n for n in range(MAX_CURVES + 1)}
+    metrics.append_row(PATH, {"steps": 1, **many, "eval_mean_return": 0})
     curves = Curves(PATH)
-    assert (len(curves.read()), curves.has_more_curves) == (MAX_CURVES, True)
+    assert (len(curves.read()), curves.has_more_curves) == (MAX_CURVES + 1, True)
+    assert "eval_mean_return" in curves.read()
 
 
 @pytest.mark.parametrize("seed", range(20))

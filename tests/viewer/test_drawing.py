@@ -188,6 +188,7 @@ def test_an_extent_is_never_charted(page, draw):
     [
         {"x": np.array([10, 40]), "y": np.array([20, 20]), "color": "red", "width": 2},
         [{"x": [10, 40], "y": [20, 20], "color": "red", "width": 2}],
+        [{"points": (np.linspace(10, 40, 5), np.full(5, 20)), "color": "red", "width": 2}],
         {"lane": {"points": {"x": [10, 40], "y": [20, 20]}, "color": "red", "width": 2}},
     ],
 )
@@ -275,3 +276,15 @@ def test_floats_in_a_narrow_range_are_stretched(page, draw):
     left, top, right, bottom = bounding_box(image, GREEN)
     columns = (left + np.array([0.3, 0.5, 0.7]) * (right - left)).astype(int)
     np.testing.assert_allclose(image[int(top + bottom) // 2, columns, 0], [0, 128, 255], atol=2)
+
+
+def test_forms_that_resemble_others_are_not_drawn_as_those(page, draw):
+    dots = {"x": [20, 80], "y": [25, 25], "radius": 2, "color": "red"}
+    five = {"x": np.zeros(5), "y": np.zeros(5), "color": np.arange(4)}
+    nobody = {"x": [], "y": [], "radius": 1, "score": 3}
+    draw({"points": dots, "lines": np.ones((3, 4)), "five": five, "team": nobody})
+    np.testing.assert_allclose(measure(page, RED), [50, 25, 64, 4], atol=0.5)
+    expect(page.locator(".unshown")).to_have_text(
+        "Not drawn: lines (an item is no shape), five.color (4 values for 5 things)"
+    )
+    expect(page.locator(".numbers h3")).to_have_text(["team.score"])

@@ -16,7 +16,7 @@ from pages import (
 )
 from PIL import Image
 from playwright.sync_api import expect
-from toys import Faulty, quick, train
+from toys import Counter, Faulty, quick, train
 
 import paceline
 from paceline.bench import bench
@@ -182,3 +182,22 @@ def test_every_algorithm_and_several_policies_get_every_part(page, show, algo, e
     expect(page.locator(".runs tbody tr").first).to_contain_text(algo)
     expect(page.locator(".account").first).to_contain_text("update")
     expect(page.locator(".settings")).to_contain_text(f"algo{algo.lower()}")
+
+
+def test_runs_whose_environments_may_differ_are_not_averaged(page, show):
+    for seed in (1, 2):
+        Path("mine.py").write_text(f"from toys import Counter  # Version {seed}\n")
+        train(quick("mine.py:Counter", seed=seed), 32, out=f"edited-{seed}")
+        train(quick(Counter(length=seed), seed=seed), 32, out=f"instance-{seed}")
+    show("edited-1", "edited-2", "instance-1", "instance-2")
+    expect_lines(page, "4 lines, up to 32")
+
+
+def test_a_mean_counts_a_seed_without_rows_and_its_headline_is_not_smoothed(page, show):
+    for seed, returns in enumerate((range(2000), range(2000), []), 1):
+        made_up_run(f"seed-{seed}", returns, seed)
+    show("seed-1", "seed-2", "seed-3")
+    page.get_by_label("Smooth").fill("0.95")
+    page.reload()
+    expect(chart(page).locator(".latest")).to_have_text("1,999 ± 0")
+    expect(tooltip(page, 0.5)).to_contain_text("2 of 3 seeds")

@@ -62,6 +62,8 @@ def test_a_suites_dead_and_failed_seeds_are_spelled_out(page, show):
     status.write_text(json.dumps({"state": "dead", "format_version": 1}))
     expect(page.locator(".overview .problem")).to_contain_text("Pendulum-v1, seed 1: dead. Its")
     expect(page.locator(".account")).to_contain_text("Dead: Pendulum-v1, seed 1")
+    status.with_name("policy.safetensors").write_text("junk")
+    expect_state(page, "damaged")
 
 
 @pytest.mark.parametrize(

@@ -105,11 +105,15 @@ def bench(
         pending = [job for job in shard_jobs if summaries.of(job).state != "finished"]
         plan.sources = source_digests(pending)
         with contextlib.ExitStack() as stack:
+            # Starting Ray takes a while, and a new suite must leave no folder if that fails.
+            heartbeat = (
+                stack.enter_context(scheduler_heartbeat(folder)) if folder.exists() else None
+            )
             executor = stack.enter_context(_open_executor(address if pending else None))
             capacity = _capacity_for(pending, executor)
             if max_jobs is not None and executor.has_queue:
                 capacity = max_jobs  # Jobs that find no room make an autoscaling cluster grow.
-            heartbeat = stack.enter_context(scheduler_heartbeat(folder))
+            heartbeat = heartbeat or stack.enter_context(scheduler_heartbeat(folder))
             folder_plan = record_plan(plan, folder)
             registrations = pack_registrations()
             _announce(display, len(shard_jobs), pending, max_jobs or capacity, capacity, folder)

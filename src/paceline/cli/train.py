@@ -81,7 +81,7 @@ def train(
     from paceline.settings.request import Request
     from paceline.training.agent import agent_with_session, algorithm_of
     from paceline.training.output.loggers import LoggerOptions
-    from paceline.training.run import require_nothing_to_lose
+    from paceline.training.resuming import require_nothing_to_lose
     from paceline.training.session import Session, stored_name
 
     total = parse("steps", optional(count()), steps)
@@ -172,7 +172,7 @@ def _recording_a_failure(
     """If the environment cannot be made, leave a status that says why, for `paceline watch`."""
     from paceline.envs.make import EnvSource
     from paceline.runs.folder import RunFolder
-    from paceline.runs.status import Heartbeat, is_failure, known_state
+    from paceline.runs.setting_up import is_failure, record_early_end
 
     try:
         yield
@@ -184,8 +184,7 @@ def _recording_a_failure(
                     Path("runs"), EnvSource(request.env).label
                 )
                 with folder.locked():
-                    if not folder.holds_files() and known_state(folder.home):
-                        Heartbeat(folder.home).end(error)
+                    record_early_end(folder, error)
         raise
 
 

@@ -1,7 +1,7 @@
 """A run's metrics as curves, and two ways to thin a curve to a size that can be drawn."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline.runs import metrics
-from paceline.runs.metrics import is_number
+from paceline.runs.metrics import LOADED_STEPS, is_number
 
 MAX_CURVES = 256
-_AXES = ("steps", "wall_s", "iteration", "episodes")
-_RATE = "steps_per_s"
+RATE = "steps_per_s"
+TIMING_KEYS = ("steps", "wall_s", RATE, LOADED_STEPS)
+_ALWAYS_KEPT = (*TIMING_KEYS, "mean_return", "eval_mean_return")
+_AXES = ("steps", "wall_s", "iteration", "episodes", LOADED_STEPS)
 
 # These are the columns of `Points`.
 STEPS = 0
@@ -35,11 +37,11 @@ class Curves:
     def clear(self) -> None:
         """Free the rows. The next update reads the whole file again."""
         self._position = metrics.ReadPosition()
-        self._columns: dict[str, list[_Column]] = {name: [] for name in ("steps", "wall_s")}
+        self._columns: dict[str, list[_Column]] = {name: [] for name in _ALWAYS_KEPT}
         """Each metric's value in every row, in chunks, with NaN where it has none."""
         self._n_rows = 0
         self.has_more_curves = False
-        """Whether the file has metrics beyond the first `MAX_CURVES`, which are not kept."""
+        """Whether the file has more than `MAX_CURVES` metrics besides the main ones."""
 
     def update(self) -> None:
         if not self._position.is_valid_in(self._path):  # A resumed run has dropped its last rows.
@@ -49,24 +51,25 @@ class Curves:
             self._position = position
 
     def read(self, names: Iterable[str] | None = None) -> dict[str, Points]:
-        """Update, and return the curves that have any points: every one, or those of `names`.
+        return dict(self.each(names))
+
+    def each(self, names: Iterable[str] | None = None) -> Iterator[tuple[str, Points]]:
+        """Update, and yield the curves that have any points: every one, or those of `names`.
 
         The file's `steps_per_s` is the mean of the run so far. Its curve is each iteration's own.
         """
         self.update()
         steps = self._column("steps")
         seconds = self._seconds_of_training()
-        curves = {}
         for name in self._columns if names is None else names:
             if name in _AXES:
                 continue
             values = self._column(name)
-            if name == _RATE:
+            if name == RATE:
                 values = _rates(steps, seconds, values)
             points = np.column_stack([steps, seconds, values])[np.isfinite(values)]
             if len(points):
-                curves[name] = points
-        return curves
+                yield name, points
 
     def _add(self, rows: list[dict[str, Any]]) -> None:
         names: dict[str, Any] = {}  # Only its keys are used. Unlike a set, it keeps their order.
@@ -77,7 +80,7 @@ class Curves:
         for name in names:
             if name in self._columns or name in _AXES:
                 continue
-            if len(self._columns) - 2 >= MAX_CURVES:
+            if len(self._columns) - len(_ALWAYS_KEPT) >= MAX_CURVES:
                 self.has_more_curves = True
                 break
             values = _numbers(rows, name)
@@ -94,25 +97,24 @@ class Curves:
         return chunks[0]
 
     def _seconds_of_training(self) -> _Column:
-        columns = (self._column(name) for name in ("steps", "wall_s", _RATE))
-        seconds = seconds_of_training(*columns)
+        seconds = seconds_of_training(*map(self._column, TIMING_KEYS))
         return np.where(np.isnan(seconds), np.nan, np.fmax.accumulate(seconds))
 
 
-def seconds_of_training(steps: Any, wall_s: Any, steps_per_s: Any) -> Any:
+def seconds_of_training(steps: Any, wall_s: Any, steps_per_s: Any, loaded_steps: Any) -> Any:
     """Return the seconds without set-up, such as compiling, for one row or for arrays of rows.
 
-    A row's rate leaves set-up out, so the steps over the rate are those seconds. A run that goes
-    on from a loaded policy counts steps that it never timed, so its `wall_s` is the limit.
+    A row's rate leaves set-up out, so the steps that were timed over the rate are those seconds.
+    Older files do not say how many steps a loaded policy had, so `wall_s` is the upper limit.
     """
     with np.errstate(all="ignore"):
-        return np.fmin(wall_s, np.divide(steps, steps_per_s))
+        return np.fmin(wall_s, np.divide(steps - np.nan_to_num(loaded_steps), steps_per_s))
 
 
-def _rates(steps: _Column, seconds: _Column, mean_rates: _Column) -> _Column:
+def _rates(steps: _Column, seconds: _Column, so_far: _Column) -> _Column:
     with np.errstate(all="ignore"):
         rates = np.diff(steps, prepend=np.nan) / np.diff(seconds, prepend=np.nan)
-    return np.where(np.isfinite(rates) & ~np.isnan(mean_rates), rates, mean_rates)
+    return np.where(np.isfinite(rates) & ~np.isnan(so_far), rates, so_far)
 
 
 def _numbers(rows: list[dict[str, Any]], name: str) -> _Column:
@@ -143,7 +145,7 @@ def extremes(points: Points, max_points: int) -> Points:
     indices = (starts[:, None] + np.arange(size)).clip(max=len(points) - 1)
     values = points[indices, VALUE]
     kept = [starts + values.argmin(axis=1), starts + values.argmax(axis=1), [0, len(points) - 1]]
-    return points[np.unique(np.concatenate(kept))]
+    return points.take(np.unique(np.concatenate(kept)), axis=0)
 
 
 def means(points: Points, max_points: int) -> Points:
@@ -153,6 +155,15 @@ def means(points: Points, max_points: int) -> Points:
     counts = np.diff(starts, append=len(points))
     # Dividing before adding keeps the largest floats from overflowing.
     averaged: Points = np.add.reduceat(points / np.repeat(counts, counts)[:, None], starts)
+    return averaged
+
+
+def mean_rates(points: Points, max_points: int) -> Points:
+    """Do as `means` does for steps a second, where a stretch's rate is the harmonic mean."""
+    with np.errstate(all="ignore"):
+        inverted = np.column_stack([points[:, :VALUE], 1 / points[:, VALUE]])
+        averaged = means(inverted, max_points)
+        averaged[:, VALUE] = 1 / averaged[:, VALUE]
     return averaged
 
 

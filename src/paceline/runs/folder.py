@@ -97,6 +97,10 @@ class RunFolder:
 
     def require_run(self) -> None:
         """Raise `InputError` unless the folder holds a run or a profile."""
+        if (self.home / SUITE_FILE).exists():
+            runs = sorted(path.parent for path in self.path.glob("**/seed-*/config.yaml"))
+            example = f", such as {runs[0]}" if runs else ""
+            raise InputError(f"{self.path} is a suite. Name one of its runs{example}.")
         if not self.holds_files():
             runs = sorted(path.parent for path in self.path.glob("*/profile.json"))
             hint = f" It holds runs, such as {runs[-1]}." if runs else ""

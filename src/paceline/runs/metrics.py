@@ -18,6 +18,8 @@ MAX_ROW_BYTES = 1024 * 1024
 _POLICY_PREFIX = "policy/"
 STATISTIC_PREFIX = "stats/"
 LESSON_PREFIX = "lesson/"
+LOADED_STEPS = "loaded_steps"
+"""If training went on from a loaded policy, its rows have the steps that it had under this key."""
 
 
 def _to_json_value(value: Any) -> Any:

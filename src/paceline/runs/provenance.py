@@ -1,13 +1,16 @@
 """The package versions and the hardware that a run records."""
 
 import functools
+import hashlib
 import os
 import platform
 import sys
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from paceline.base.version import __version__
+from paceline.settings.config import ENV_DIGEST
 from paceline.timing import system
 
 _ALWAYS_RECORDED = ("numpy", "numba", "gymnasium")
@@ -22,13 +25,14 @@ _RECORDED_IF_IMPORTED = (
 )
 
 
-def provenance() -> dict[str, Any]:
+def provenance(env: str | None = None) -> dict[str, Any]:
     packages = [*_ALWAYS_RECORDED, *(name for name in _RECORDED_IF_IMPORTED if name in sys.modules)]
     return {
         "versions": {
             "paceline": __version__,
             "python": platform.python_version(),
             **{name: _version(name) for name in packages},
+            **_digest_of_env(env),
         },
         "hardware": {
             "cpu": system.cpu_name() or platform.processor() or platform.machine(),
@@ -37,6 +41,15 @@ def provenance() -> dict[str, Any]:
             "system": f"{platform.system()} {platform.machine()}",
         },
     }
+
+
+def _digest_of_env(env: str | None) -> dict[str, str]:
+    """Hash the file of `file.py:name`, or of `module:name` if that module has been imported."""
+    place = (env or "").rpartition(":")[0]
+    file = place if place.endswith(".py") else getattr(sys.modules.get(place), "__file__", None)
+    if not file or not Path(file).is_file():
+        return {}
+    return {ENV_DIGEST: hashlib.sha256(Path(file).read_bytes()).hexdigest()[:12]}
 
 
 @functools.cache

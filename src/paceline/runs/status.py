@@ -11,7 +11,6 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -49,6 +48,8 @@ class Status(msgspec.Struct):
     """When the process started. This tells it from a later process that has the same id."""
     cause: str | None = None
     format_version: int = FORMAT_VERSION
+    earlier: "Status | msgspec.UnsetType" = msgspec.UNSET
+    """While a resumed run sets up, the status that holds again if its process vanishes."""
 
     def summary(self) -> dict[str, str | None]:
         """The state and its cause, as a report's JSON has them."""
@@ -92,13 +93,15 @@ class Heartbeat:
         self.final_status: Status | None = None
         self._next_beat_at = 0.0
 
-    def begin(self) -> None:
+    def begin(self, earlier: Status | None = None) -> None:
         # This raises an error if another program's status.json is there, which must not be lost.
         StatusReader(self._path.parent).status()
         pid = os.getpid()
-        self._write(
-            Status("running", socket.gethostname(), _machine_id(), pid, start_time_of(pid) or 0)
+        status = Status(
+            "running", socket.gethostname(), _machine_id(), pid, start_time_of(pid) or 0
         )
+        status.earlier = earlier or msgspec.UNSET
+        self.write(status)
 
     def beat(self) -> float:
         """Touch the file if that is due, and return the `perf_counter` time when it next is."""
@@ -126,7 +129,7 @@ class Heartbeat:
             status.cause = cause_of(error)
         # If the disk is full, saying so here would hide the result or the real error.
         with contextlib.suppress(StorageError):
-            self._write(status)
+            self.write(status)
 
     def __enter__(self) -> Self:
         self.begin()
@@ -135,42 +138,13 @@ class Heartbeat:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self.end(error)
 
-    def _write(self, status: Status) -> None:
+    def write(self, status: Status) -> None:
         self._require_own_folder()
         write_atomically(self._path, msgspec.json.encode(status) + b"\n")
 
     def _require_own_folder(self) -> None:
         if self._claim is not None:
             self._claim.require_in_place()
-
-
-@contextlib.contextmanager
-def setting_up(folder: Path, claim: FolderClaim) -> Iterator[None]:
-    """Mark the folder as running during the work that comes before its files are written.
-
-    Bad input or Ctrl-C leaves the status as it was, and so does any error in a folder that had one.
-    """
-    path = folder / FILE_NAME
-    earlier = read_text(path, _MAX_BYTES) if path.is_file() else None
-    heartbeat = Heartbeat(folder, claim)
-    heartbeat.begin()
-    try:
-        yield
-    except BaseException as error:
-        if earlier is None and is_failure(error):
-            heartbeat.end(error)
-        elif claim.is_in_place():
-            with contextlib.suppress(OSError):  # A fault of the disk must not hide the real error.
-                if earlier is None:
-                    path.unlink()
-                else:
-                    write_atomically(path, earlier.encode())
-        raise
-
-
-def is_failure(error: BaseException) -> bool:
-    """Whether an error is the failure of a run, and not a refusal of its input or an interrupt."""
-    return isinstance(error, Exception) and not isinstance(error, InputError | EnvStoppedError)
 
 
 def known_state(folder: Path) -> State | None:
@@ -209,6 +183,8 @@ class StatusReader:
         text = read_text(self._path, _MAX_BYTES)
         status = parse_versioned(text, self._path, Status, FORMAT_VERSION)
         if status.state == "running" and not self._is_alive(status, last_write_at):
+            if isinstance(status.earlier, Status) and status.earlier.state != "running":
+                return status.earlier
             status.state = "dead"
         return status
 

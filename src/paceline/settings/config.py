@@ -16,6 +16,8 @@ from paceline.settings.values import count, parse
 from paceline.settings.zoo import files as zoo
 
 FORMAT_VERSION = 1
+ENV_DIGEST = "env_file"
+"""Under `versions`, this key holds a hash of the file that defines the environment."""
 _KEYS_OF_RUNS_ONLY = ("format_version", "versions", "hardware")
 
 
@@ -37,6 +39,8 @@ class Config:
     """For a Unity game, the `max_steps` of each section of an ML-Agents file."""
     notes: tuple[str, ...] = ()
     """Sentences that tell the user how a file of ML-Agents' or RL Zoo's was understood."""
+    env_digest: str | None = field(default=None, compare=False)
+    """In a run's `config.yaml`, the hash of the environment's file, if it has one."""
 
     def all_settings(self) -> Settings:
         """The file's settings, with the defaults for the rest."""
@@ -75,8 +79,8 @@ def parse_config(
     text: str, path: Path, schemas: SchemaLookup, behavior: Any = None, env: Any = None
 ) -> Config:
     """Read our own kind of file, one `behavior` of ML-Agents', or `env`'s entry of RL Zoo's."""
-    ends_as_a_runs_does = text.endswith(f"\nformat_version: {FORMAT_VERSION}\n")
-    load = yaml_text.load_dumped_yaml if ends_as_a_runs_does else yaml_text.load_yaml
+    has_version_line = text.endswith(f"\nformat_version: {FORMAT_VERSION}\n")
+    load = yaml_text.load_dumped_yaml if has_version_line else yaml_text.load_yaml
     data = zoo.load_saved_entry(text, str(path)) or load(text, str(path))
     if data is None:
         data = {}
@@ -136,6 +140,8 @@ def _from_zoo(data: dict[Any, Any], schema: Schema, path: Path, env: Any) -> Con
 def _from_own_format(data: dict[Any, Any], schema: Schema) -> Config:
     given = by_plain_names(data)
     is_from_run = "format_version" in given
+    versions = given.get("versions")
+    env_digest = versions.get(ENV_DIGEST) if isinstance(versions, dict) else None
     for name in _KEYS_OF_RUNS_ONLY:
         given.pop(name, None)
     zoo.refuse_zoo_keys(given, schema.fields)
@@ -155,4 +161,5 @@ def _from_own_format(data: dict[Any, Any], schema: Schema) -> Config:
         recipe=None if recipe is None else schema.parse_recipe(recipe),
         settings=schema.parse(given, also_known=("env", "steps", "recipe", "algo")),
         is_from_run=is_from_run,
+        env_digest=None if env_digest is None else str(env_digest),
     )

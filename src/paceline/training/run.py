@@ -2,21 +2,21 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
-from paceline.base.errors import EnvStoppedError, InputError, NodeLostError, StorageError
+from paceline.base.errors import EnvStoppedError, NodeLostError, StorageError
 from paceline.base.warnings import warn
 from paceline.envs.adapters import atari
 from paceline.runs.folder import RunFolder
 from paceline.runs.locks import FolderClaim
-from paceline.runs.metrics import read_rows
-from paceline.runs.status import Heartbeat, StatusReader, known_state, setting_up
+from paceline.runs.metrics import LOADED_STEPS
+from paceline.runs.setting_up import setting_up
+from paceline.runs.status import Heartbeat
 from paceline.settings.common import AUTO
 from paceline.settings.env_arguments import env_arguments
 from paceline.settings.off_policy import OffPolicySettings
 from paceline.timing.account import Account, mark_timeline
 from paceline.timing.data.evidence import Training
-from paceline.training.algorithm import Algorithm, Iteration, Metrics
+from paceline.training.algorithm import Iteration, Metrics
 from paceline.training.callbacks import OnIteration
 from paceline.training.curriculum import Curriculum
 from paceline.training.evaluation.periodic import PeriodicTasks, row_that_lacks_its_evaluation
@@ -25,9 +25,9 @@ from paceline.training.output.loggers import Logger, LoggerOptions
 from paceline.training.output.progress import Progress
 from paceline.training.output.run_writer import RunWriter
 from paceline.training.replay.files import ReplayFiles
-from paceline.training.session import Session, stored_name
+from paceline.training.resuming import require_nothing_to_lose, resume_from, unfinished_budget
+from paceline.training.session import Session
 from paceline.training.state import FinishedEpisodes
-from paceline.training.storage.files import read_saved
 from paceline.training.team_state import TeamState
 from paceline.training.teams.forming import describe_groups
 
@@ -54,12 +54,12 @@ def learn(
                 if resume:
                     steps = steps or session.total_steps
             elif resume:
-                _resume_from(folder, session)
+                resume_from(folder, session)
             else:
                 require_nothing_to_lose(folder, session.algorithm)
         steps = steps or session.default_steps()
         total_steps = steps if resume else session.state.steps + steps
-        budget = None if folder is None else _unfinished_budget(folder, session)
+        budget = None if folder is None else unfinished_budget(folder, session)
         unevaluated_row = None
         if folder is not None and budget is not None:
             unevaluated_row = row_that_lacks_its_evaluation(session, folder, budget)
@@ -79,46 +79,6 @@ def learn(
         except EnvStoppedError as stop:  # The run has been saved, as it is after any error.
             session.close()
             progress.say(f"{stop} Training ends at step {session.state.steps:,}.")
-
-
-def _unfinished_budget(folder: RunFolder, session: Session) -> int | None:
-    """The step count that the run in `folder` aimed at, if there is one that did not finish."""
-    if not session.state.steps or known_state(folder.home) == "finished":
-        return None
-    config = folder.saved_config(session.algorithm.schema.require_own)
-    return None if config is None else config.steps
-
-
-def require_nothing_to_lose(folder: RunFolder, algorithm: Algorithm[Any]) -> None:
-    """A new run may replace only one that failed or was stopped before it had taken a step."""
-    is_false_start = (
-        folder.checkpoint.is_file()
-        and StatusReader(folder.home).status().state in ("failed", "stopped")
-        and not read_saved(folder.checkpoint, algorithm).state.steps
-    )
-    if not is_false_start:
-        folder.require_unused(algorithm.schema.require_own)
-
-
-def _resume_from(folder: RunFolder, session: Session) -> None:
-    """Have the session take over the run in `folder`, if there is one."""
-    algorithm = session.algorithm
-    config = folder.saved_config(algorithm.schema.require_own)
-    if config is None:
-        return
-    request = session.request.resuming(config, stored_name(session.request))
-    if folder.checkpoint.exists():
-        checkpoint = read_saved(folder.checkpoint, algorithm)
-        # This raises if config.yaml was edited in a way that the checkpoint cannot follow.
-        request.resuming(checkpoint.config, stored_name(request))
-        session.resume(request, checkpoint, folder)
-    elif any(read_rows(folder.metrics)) or (
-        folder.policy.exists() and read_saved(folder.policy, algorithm).state.steps
-    ):
-        raise InputError(
-            f"Cannot resume the run: {folder.checkpoint} is missing. To train its policy further, "
-            f"use {algorithm.schema.class_name}.load(path, env=...) and a new folder."
-        )
 
 
 def _timing_metrics(account: Account) -> Metrics:
@@ -159,7 +119,7 @@ class _Run:
         if self._folder is None or self._claim is None:
             self._prepare()
         else:
-            with setting_up(self._folder.home, self._claim):
+            with setting_up(self._folder, self._claim):
                 self._prepare()
         with contextlib.ExitStack() as stack:
             if self._folder is not None:
@@ -272,6 +232,8 @@ class _Run:
         mark_timeline(account)
         session.recorder.measure()
         metrics |= _timing_metrics(account)
+        if state.steps > account.steps:
+            metrics[LOADED_STEPS] = state.steps - account.steps
         self._missing_info_keys = [
             key for key in self._missing_info_keys if metrics.get(f"info/{key}") is None
         ]

@@ -12,7 +12,7 @@ from paceline.algorithms.table import schema_of
 from paceline.base.errors import InputError, PacelineError
 from paceline.base.text import printable
 from paceline.runs import metrics, status
-from paceline.runs.curves import Curves, seconds_of_training
+from paceline.runs.curves import MAX_CURVES, TIMING_KEYS, Curves, seconds_of_training
 from paceline.runs.folder import RunFolder
 from paceline.runs.frames import layout
 from paceline.runs.frames.reader import Recording
@@ -72,7 +72,7 @@ class Entry:
             causes = filter(None, [self._summary.get("cause"), self._damage])
             data |= {"state": "damaged", "cause": "\n".join(causes)}
         if self._has_more_curves:
-            data["has_more_curves"] = True
+            data["curve_limit"] = MAX_CURVES
         return data
 
     def refresh(self, deadline: float = math.inf) -> None:
@@ -95,7 +95,7 @@ class Entry:
     def _refresh_summary(self) -> None:
         folder = self.folder
         files = [folder.metrics, folder.profile, folder.config, folder.policy, folder.checkpoint]
-        files.append(folder.status)
+        files += [folder.episodes, folder.status]
         if "recording" in self.kinds:
             files.append(self._frames_folder / status.FILE_NAME)
         stamps = [checked_stamp(file) for file in files]
@@ -131,7 +131,7 @@ class Entry:
     def _latest_figures(self) -> dict[str, float]:
         row = metrics.last_row(self.folder.metrics)
         numbers = {name: value for name, value in row.items() if metrics.is_number(value)}
-        timing = (float(numbers.get(name, "nan")) for name in ("steps", "wall_s", "steps_per_s"))
+        timing = (float(numbers.get(name, "nan")) for name in TIMING_KEYS)
         figures = {name: numbers[name] for name in _FIGURES if name in numbers}
         return figures | {"seconds": float(seconds_of_training(*timing))}
 

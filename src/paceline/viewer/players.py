@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from paceline.base.errors import InputError
@@ -96,15 +96,16 @@ class Players:
 
     def start(self, key: str, run: Path, tab: str) -> None:
         """Start the run's player, or join the one that another tab started."""
-        with self._lock:
+        # Closing a player takes a while, so that happens after the lock is released.
+        with ExitStack() as closing, self._lock:
             if key in self._players and self._players[key].has_ended:
-                self._players.pop(key).close()
+                closing.callback(self._players.pop(key).close)
             if key not in self._players:
-                self._make_room()
+                self._make_room(closing)
                 self._players[key] = Player(run)
             self._players[key].watched_at[tab] = time.monotonic()
 
-    def _make_room(self) -> None:
+    def _make_room(self, closing: ExitStack) -> None:
         playing = {key: player for key, player in self._players.items() if not player.has_ended}
         if len(playing) < MAX_PLAYERS:
             return
@@ -113,7 +114,7 @@ class Players:
             raise InputError(
                 f"{MAX_PLAYERS} runs are playing already, in this tab or in others. Stop one first."
             )
-        self._players.pop(hidden_keys[0]).close()
+        closing.callback(self._players.pop(hidden_keys[0]).close)
 
     def find(self, key: str, tab: str) -> Player:
         with self._lock:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from paceline.base.text import printable
 from paceline.findings.rules import can_diagnose, diagnose
-from paceline.runs.curves import Curves, extremes, means, within
+from paceline.runs.curves import RATE, Curves, extremes, mean_rates, means, within
 from paceline.settings import references
 from paceline.settings.config import Config
+from paceline.settings.fields import holds_not_repeatable
 from paceline.timing.account import Account
 from paceline.timing.display.sections import Table, finding_title, headline, measurements
 
@@ -23,30 +24,36 @@ class CurveRequest(NamedTuple):
 
 
 def thinned_curves(curves: Curves, request: CurveRequest) -> dict[str, list[list[float]]]:
-    """Return six lists for each curve: the steps, seconds and values of its extremes and means.
+    """Return each curve's steps, seconds and values, as three lists.
 
-    The page draws one run from the extremes. It smooths the means, and averages them over seeds.
+    For a long curve these are its extremes, from which the page draws one run. Three more lists
+    then give its means, which the page smooths and averages over seeds.
     """
     thinned = {}
-    for name, whole in curves.read(_RETURNS if request.only_returns else None).items():
+    for name, whole in curves.each(_RETURNS if request.only_returns else None):
         points = whole if request.zoom is None else within(whole, *request.zoom)
-        thinned[name] = [
-            *extremes(points, _POINTS_PER_CURVE).T.tolist(),
-            *means(points, _POINTS_PER_CURVE).T.tolist(),
-        ]
+        thinned[name] = extremes(points, _POINTS_PER_CURVE).T.tolist()
+        if len(points) > _POINTS_PER_CURVE:
+            average = mean_rates if name == RATE else means
+            thinned[name] += average(points, _POINTS_PER_CURVE).T.tolist()
     return thinned
 
 
 def description(config: Config) -> dict[str, Any]:
-    """Return what a run trains. Runs with the same `experiment` differ only in their seeds."""
+    """Return what a run trains.
+
+    Runs with the same `experiment` differ only in their seeds. That cannot be known of a run whose
+    environment or settings were not stored in full, so it has none.
+    """
     values = config.to_plain()
     seed = values.pop("seed")
+    is_unknown = holds_not_repeatable(values)
     return {
         "env": printable(references.label(config.env or "")),
         "algo": config.schema.class_name,
         "total": config.steps,
         "seed": str(seed),  # JavaScript would round a large one.
-        "experiment": str(hash(repr(values))),
+        "experiment": None if is_unknown else str(hash((repr(values), config.env_digest))),
     }
 
 

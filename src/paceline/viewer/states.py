@@ -38,7 +38,7 @@ def state_json(state: dict[Any, Any], detail: Detail) -> msgspec.Raw:
     max_items = _MAX_CHARTS if detail is Detail.NUMBERS else None
 
     def convert(value: Any, key: Any, depth: int) -> Any:
-        """The `key` of an item of a list is that of the list."""
+        """The `key` of a list's item is that of the list. Floats skip this call, for speed."""
         if type(value) in _PLAIN_TYPES:
             return value
         if isinstance(value, int):
@@ -46,7 +46,10 @@ def state_json(state: dict[Any, Any], detail: Detail) -> msgspec.Raw:
         if depth > _MAX_DEPTH:
             return {"$unknown": "nested too deeply"}
         if isinstance(value, dict):
-            return {str(name): convert(each, name, depth + 1) for name, each in value.items()}
+            return {
+                str(name): each if type(each) is float else convert(each, name, depth + 1)
+                for name, each in value.items()
+            }
         if _is_image(value, key):
             return {"$image": _data_url(value) if detail is Detail.ALL else None}
         if isinstance(value, np.ndarray) and not value.ndim:
@@ -56,7 +59,10 @@ def state_json(state: dict[Any, Any], detail: Detail) -> msgspec.Raw:
         if isinstance(value, np.ndarray) and value.ndim == 1:
             value = value.tolist()
         if isinstance(value, list | tuple | np.ndarray):
-            return [convert(each, key, depth + 1) for each in value[:max_items]]
+            return [
+                each if type(each) is float else convert(each, key, depth + 1)
+                for each in value[:max_items]
+            ]
         if isinstance(value, bytes):
             return {"$unknown": f"{len(value):,} bytes"}
         return str(value)  # MessagePack also has dates.

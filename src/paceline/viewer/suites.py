@@ -14,6 +14,7 @@ from paceline.bench.results.scoring import score
 from paceline.bench.results.summaries import RunSummaries, RunSummary
 from paceline.bench.results.tables import sections
 from paceline.runs.folder import SUITE_FILE
+from paceline.runs.status import Status
 from paceline.settings.references import label
 from paceline.viewer.file_checks import checked_stamp
 from paceline.viewer.run_data import json_sections
@@ -138,9 +139,7 @@ class SuiteView:
 def _describe_failures(runs: list[RunSummary], suite_state: str) -> str | None:
     failures = [run for run in runs if run.has_failed or run.state == "dead"]
     if not failures:
-        return (
-            "Its process was killed, or its machine went down." if suite_state == "dead" else None
-        )
+        return Status("dead").summary()["cause"] if suite_state == "dead" else None
     lines = [f"{run.job}: {run.state}. {run.cause}" for run in failures[:_MAX_FAILURES]]
     if len(failures) > _MAX_FAILURES:
         lines.append(f"{len(failures) - _MAX_FAILURES:,} more runs did not end well.")

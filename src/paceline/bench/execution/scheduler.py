@@ -15,6 +15,7 @@ from paceline.bench.results.summaries import RunSummaries, RunSummary
 from paceline.bench.results.tables import format_score
 from paceline.runs.folder import RunFolder
 from paceline.runs.locks import BusyError, FolderClaim
+from paceline.runs.setting_up import record_early_end
 from paceline.runs.status import Heartbeat, cause_of, known_state
 from paceline.training.interrupts import Interrupts
 
@@ -123,8 +124,8 @@ class Scheduler:
     def _mark_as_stopped(self, job: Job) -> None:
         """A run that is still setting up ends at once on SIGTERM, without writing its status."""
         folder = RunFolder(self._suite_folder / job.path)
-        if not folder.holds_files() and known_state(folder.home) == "dead":
-            Heartbeat(folder.home).end(KeyboardInterrupt())
+        if known_state(folder.home) == "dead":
+            record_early_end(folder, KeyboardInterrupt())
 
     def _warn_once(self, warning: str) -> None:
         if warning not in self._shown_warnings:

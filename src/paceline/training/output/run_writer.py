@@ -41,7 +41,8 @@ class RunWriter:
         self.saved_steps: int
         """The step count of the latest checkpoint."""
         claim.require_in_place()
-        write_atomically(folder.config, run_config_text(start.config, provenance()).encode())
+        text = run_config_text(start.config, provenance(start.config.env))
+        write_atomically(folder.config, text.encode())
         metrics.rewind(folder.metrics, start.state.steps)
         metrics.rewind(folder.episodes, start.state.steps)
         self.save(start)

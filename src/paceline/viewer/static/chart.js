@@ -117,7 +117,9 @@ export class Chart {
         context.setLineDash(isDashed ? [3, 4] : []);
         line(context, points, each.colour, isDashed ? 1.25 : 1.75, 1);
       }
-      dot(context, toX(each.xs.at(-1)), toY(each.ys.at(-1)), each.colour, 2.5);
+      // The dot of a mean marks the last point that has the most seeds.
+      const end = each.counts?.lastIndexOf(Math.max(...each.counts)) ?? -1;
+      dot(context, toX(each.xs.at(end)), toY(each.ys.at(end)), each.colour, 2.5);
     }
     if (this.#pointer !== null) this.#paintPointer(context, box, toX, toY);
   }

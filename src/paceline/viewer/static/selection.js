@@ -16,7 +16,7 @@ export class Selection {
 
   choose(keys) {
     // A zoom belongs to the runs that it was made on, and might show nothing of others.
-    const keepsAll = this.keys.every((key) => keys.includes(key));
+    const keepsAll = this.keys.length > 0 && this.keys.every((key) => keys.includes(key));
     changeAddress({ show: keys, ...(keepsAll ? {} : { zoom: null }) }, { isNewPage: true });
     this.#chosen = keys;
   }

@@ -75,7 +75,7 @@ export class Sidebar {
 function about({ kinds, env, algo, steps = 0, mean_return: score, frames, runs }) {
   if (algo) {
     const figures = [`${compact(steps)} steps`, score !== undefined && `return ${number(score)}`];
-    return [...figures, env, algo].filter(Boolean).join(" · ");
+    return `${figures.filter(Boolean).join(" · ")}\n${env} · ${algo}`;
   }
   if (runs) return `suite · ${runs[0]} of ${runs[1]} finished`;
   return frames === undefined ? kinds[0] : `${whole(frames)} ${frames === 1 ? "frame" : "frames"}`;

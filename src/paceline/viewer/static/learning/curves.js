@@ -47,7 +47,7 @@ export class Curves {
     const responses = await this.#responses.fetchFor(runs, query);
 
     const hasSeeds =
-      lines.some((line) => line.runs.length > 1) || groupsOfSeeds(runs).length < runs.length;
+      lines.some((line) => line.total > 1) || groupsOfSeeds(runs).length < runs.length;
     this.element.hidden = !runs.length;
     this.#controls.show(chosenView(), hasSeeds);
     const identity = (line) => [line.name, line.colour, line.runs.map((run) => run.key)];
@@ -90,13 +90,13 @@ export class Curves {
   }
 
   #showLegend(lines, averagesSeeds, isByEnv) {
-    const isMean = (line) => averagesSeeds && line.runs.length > 1;
+    const isMean = (line) => averagesSeeds && line.total > 1;
     const label = (line) =>
-      isMean(line) && !isByEnv ? `${line.name}, ${line.runs.length} seeds` : line.name;
+      isMean(line) && !isByEnv ? `${line.name}, ${line.total} seeds` : line.name;
     const items = [...new Map(lines.map((line) => [line.id, [line.colour, label(line)]])).values()];
     const hasBands = lines.some(isMean);
     const explanation =
-      "A band is ± one standard deviation over the seeds. A dashed line is the mean of fewer.";
+      "A band is ± one standard deviation over the seeds. Where the line is dashed, some seeds are missing.";
     rebuildIfChanged(this.#legend, [items, hasBands], () => [
       (items.length > 1 || hasBands) &&
         items.map(([colour, name]) => h("span", null, swatch(colour), name)),
@@ -107,11 +107,11 @@ export class Curves {
   #showNotes(responses, note) {
     const errors = responses.filter((each) => each.error).map((each) => each.error);
     const moreErrors = errors.splice(MAX_ERRORS).length;
+    const limit = responses.find(({ entry }) => entry.curve_limit)?.entry.curve_limit;
     const notes = [
       note,
       moreErrors && `The curves of ${whole(moreErrors)} more runs cannot be read either.`,
-      responses.some(({ entry }) => entry.has_more_curves) &&
-        "Only the first 256 metrics of a run are charted.",
+      limit && `Only the main metrics of a run and its first ${limit} others are charted.`,
       !this.#charts.size && !errors.length && "No iteration has ended yet.",
     ].filter(Boolean);
     rebuildIfChanged(this.#notes, [errors, notes], () => [
@@ -150,18 +150,18 @@ function panelsOf(lines, curvesByKey, { axis, weight, averagesSeeds }, isByEnv) 
     return panels.get(title).series;
   };
   if (!isByEnv) for (const metric of MAIN_METRICS) seriesOf(metric, metric);
-  for (const { name, colour, env, runs } of lines) {
+  for (const { name, colour, env, runs, total } of lines) {
     for (const metric of new Set(runs.flatMap(({ key }) => Object.keys(curvesByKey.get(key))))) {
       const series = seriesOf(isByEnv ? `${env}: ${metric}` : metric, metric);
       const logged = runs.filter(({ key }) => Object.hasOwn(curvesByKey.get(key), metric));
       const curves = logged.map(({ key }) => alongAxis(curvesByKey.get(key)[metric], axis.column));
-      if (averagesSeeds && runs.length > 1) {
-        series.push({ name, colour, ...meanOfSeeds(curves, weight) });
+      if (averagesSeeds && total > 1) {
+        series.push({ name, colour, ...meanOfSeeds(curves, total, weight, axis.range) });
         continue;
       }
       logged.forEach((run, index) => {
         const end = axis.column ? run.seconds : run.steps;
-        const ownName = runs.length > 1 ? `${name}, seed ${run.seed}` : name;
+        const ownName = total > 1 ? `${name}, seed ${run.seed}` : name;
         series.push({ name: ownName, colour, end, ...ofOneRun(curves[index], weight) });
       });
     }
@@ -169,12 +169,13 @@ function panelsOf(lines, curvesByKey, { axis, weight, averagesSeeds }, isByEnv) 
   return panels.values();
 }
 
-/** Give a line's last value, and say where it lies if the run has gone on since. */
+/** Give a line's last value, unsmoothed, and say where it lies if the line or its run goes on. */
 function headline(series, axis) {
-  const { xs, ys, counts, spreads, total } = series.raw ?? series;
-  const last = counts ? counts.lastIndexOf(total) : xs.length - 1;
-  if (last < 0 || axis.range) return "";
-  const spread = counts && total > 1 ? ` ± ${number(spreads[last], 2)}` : "";
-  const isOld = xs[last] < (series.end ?? xs.at(-1));
-  return `${number(ys[last])}${spread}${isOld ? ` at ${axis.format(xs[last])}` : ""}`;
+  const { xs, ys } = series.raw ?? series;
+  if (!xs.length || axis.range) return "";
+  const { x, mean, spread, count } = series.latest ?? { x: xs.at(-1), mean: ys.at(-1), count: 1 };
+  const isOld = x < (series.end ?? xs.at(-1));
+  return [number(mean), count > 1 && `± ${number(spread, 2)}`, isOld && `at ${axis.format(x)}`]
+    .filter(Boolean)
+    .join(" ");
 }

@@ -12,8 +12,9 @@ export class Lines {
   /**
    * Return `{entries, lines}`: the selected entries, each with its `colour`, and the lines.
    *
-   * A line is `{name, colour, env, runs, isOfSuite}`. Its runs are the seeds of a suite's variant,
-   * or selected runs that differ only in their seeds, or one run.
+   * A line is `{id, name, colour, env, runs, total, isOfSuite}`. Its runs are the seeds of a suite's
+   * variant, or selected runs that differ only in their seeds, or one run. `total` also counts a
+   * variant's seeds that have not started.
    */
   assign(selected, allEntries) {
     const byKey = new Map(allEntries.map((entry) => [entry.key, entry]));
@@ -58,6 +59,7 @@ function suiteLines(suite, byKey, isOneOfSeveral) {
     name: [(isOneOfSeveral || !variant) && suite.name, variant].filter(Boolean).join(" "),
     env,
     runs: keys.map((key) => byKey.get(key)).filter((each) => each && isRun(each)),
+    total: keys.length,
     isOfSuite: true,
   }));
 }
@@ -69,6 +71,7 @@ function runLines(runs) {
     name: members.length > 1 ? sharedName(members) : members[0].name,
     env: members[0].env,
     runs: members,
+    total: members.length,
   }));
 }
 

@@ -12,7 +12,7 @@ export function alongAxis(columns, column) {
     const isKnown = (_, index) => xs[index] !== null;
     return { xs: xs.filter(isKnown), ys: columns[offset + 2].filter(isKnown) };
   };
-  return { extremes: points(0), means: points(3) };
+  return { extremes: points(0), means: points(columns.length > 3 ? 3 : 0) };
 }
 
 /** Return one run's series. If it is smoothed, `raw` holds the curve as it was. */
@@ -24,21 +24,20 @@ export function ofOneRun({ extremes, means }, weight) {
  * Return the mean of several seeds' curves, each interpolated to one grid.
  *
  * At each point, `counts` is how many of the `total` seeds reach that far, and `spreads` is their
- * sample standard deviation.
+ * sample standard deviation. `range` is the part of the axis that is in view, or null for all.
  */
-export function meanOfSeeds(curves, weight) {
+export function meanOfSeeds(curves, total, weight, range) {
   const seeds = curves.map(({ means }) => smoothed(means, weight)).filter(({ xs }) => xs.length);
-  const grid = gridFor(seeds);
+  const grid = gridFor(seeds, range);
   const interpolated = seeds.map((seed) => interpolate(seed, grid));
-  const series = { xs: [], ys: [], spreads: [], counts: [], total: seeds.length };
+  const series = { xs: [], ys: [], spreads: [], counts: [], total, latest: latestOf(curves) };
   grid.forEach((x, index) => {
     const values = interpolated.map((each) => each[index]).filter((each) => each !== null);
     if (!values.length) return;
-    const mean = sum(values.map((each) => each / values.length));
-    const squares = sum(values.map((each) => (each - mean) ** 2));
+    const { mean, spread } = statistics(values);
     series.xs.push(x);
     series.ys.push(mean);
-    series.spreads.push(values.length > 1 ? Math.sqrt(squares / (values.length - 1)) : 0);
+    series.spreads.push(spread);
     series.counts.push(values.length);
   });
   return series;
@@ -46,13 +45,33 @@ export function meanOfSeeds(curves, weight) {
 
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
+function statistics(values) {
+  const mean = sum(values.map((each) => each / values.length));
+  const squares = sum(values.map((each) => (each - mean) ** 2));
+  return { mean, spread: values.length > 1 ? Math.sqrt(squares / (values.length - 1)) : 0 };
+}
+
+/** Return `{x, mean, spread, count}`, unsmoothed, at the last position that every curve reaches. */
+function latestOf(curves) {
+  const known = curves.filter(({ extremes }) => extremes.xs.length);
+  const x = Math.min(...known.map(({ extremes }) => extremes.xs.at(-1)));
+  const values = known
+    .map(({ extremes, means }) => {
+      if (extremes.xs.at(-1) === x) return extremes.ys.at(-1);
+      return interpolate(means, [x])[0] ?? interpolate(extremes, [x])[0];
+    })
+    .filter((each) => each !== null);
+  return { x, count: values.length, ...statistics(values) };
+}
+
 /** Return the seeds' own positions if they are few, and otherwise even ones and each seed's ends. */
-function gridFor(seeds) {
+function gridFor(seeds, range) {
   const sorted = (values) => [...new Set(values)].sort((a, b) => a - b);
   const own = sorted(seeds.flatMap(({ xs }) => xs));
   if (own.length <= MAX_GRID_POINTS) return own;
-  const step = (own.at(-1) - own[0]) / MAX_GRID_POINTS;
-  const even = Array.from({ length: MAX_GRID_POINTS }, (_, index) => own[0] + index * step);
+  const [first, last] = range ?? [own[0], own.at(-1)];
+  const step = (last - first) / MAX_GRID_POINTS;
+  const even = Array.from({ length: MAX_GRID_POINTS + 1 }, (_, index) => first + index * step);
   return sorted([...even, ...seeds.flatMap(({ xs }) => [xs[0], xs.at(-1)])]);
 }
 

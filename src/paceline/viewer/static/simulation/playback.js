@@ -113,10 +113,14 @@ export class Playback {
   async #load(frame, state) {
     let { layer, layerId } = this;
     if (frame.static !== layerId) {
-      const { result } = await callApi("static", { ...this.query, number: frame.number });
+      const { result, error } = await callApi("static", { ...this.query, number: frame.number });
       if (result) {
         layer = await withDecodedImages(sceneOf(result.state, true));
         layerId = result.static;
+      } else if (error) {
+        layer = sceneOf({}, true);
+        layer.unshown.add(`the static layer (${error})`);
+        layerId = frame.static;
       }
     }
     return { layer, layerId, scene: await withDecodedImages(sceneOf(state)) };

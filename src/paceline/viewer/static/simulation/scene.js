@@ -19,7 +19,7 @@ const MAX_DEPTH = 8;
 const MAX_WORDS = 12;
 const MAX_CHARTED_LIST = 8;
 const MAX_UNPLACED_IMAGES = 16;
-const DRAWN_KEYS = ["id", "heading", "length", "width", "radius", "label"];
+const DRAWN_KEYS = ["id", "heading", "length", "width", "radius", "label", "color"];
 const isPair = (value) => isNumberList(value) && value.length === 2;
 export const hasLabel = (thing) => (thing.label ?? "") !== "";
 
@@ -97,7 +97,10 @@ function visitDict(scene, dict, where) {
   }
   for (const key in dict) {
     if (used.has(key)) continue;
-    if (depth && isThing) addImagesWithin(scene, dict[key], `${group}.${key}`);
+    // A dict of empty arrays has no thing to click, so its other values are shown by themselves.
+    if (column?.length === 0 && DRAWN_KEYS.includes(key)) continue;
+    if (depth && isThing && column?.length !== 0)
+      addImagesWithin(scene, dict[key], `${group}.${key}`);
     else if (depth && used.has("points")) scene.unshown.add(`${group}.${key}`);
     else visit(scene, dict[key], { path: nameOf(key), group: nameOf(key), depth: depth + 1, key });
   }

@@ -8,7 +8,7 @@ const SHAPE_KEYS = ["points", "x", "y", "closed", "dashed", "width", "color"];
 export function addShapes(scene, dict, group) {
   const nameOf = (key) => (group ? `${group}.${key}` : key);
   const used = [];
-  if (pointsOf(dict.points)) {
+  if (Array.isArray(dict.points) && pointsOf(dict.points)) {
     // If a thing has `points`, its `width` is the thing's own, and not the width of the line.
     const isThing = "x" in dict || "position" in dict;
     const style = isThing ? { color: dict.color, closed: dict.closed } : dict;
@@ -52,15 +52,18 @@ export function unequalLengths({ x, y }) {
 
 /**
  * Return a shape's points, with null for each gap, or return null if the value is no list of
- * points. A point is a list or a dict with `x` and `y`. A dict may also hold `x` and `y` as arrays.
+ * points. A point is two or three numbers, or a dict with `x` and `y`. The value may also be the
+ * arrays of all x and all y, in a dict or, if they are too long to be points, in a list.
  */
 function pointsOf(value) {
   let points = value;
-  if (isObject(value) && isNumberList(value.x) && isNumberList(value.y) && !unequalLengths(value))
-    points = value.x.map((x, index) => [x, value.y[index]]);
+  const isTwoRows = Array.isArray(value) && value.length === 2 && value[0]?.length > 4;
+  const [xs, ys] = isTwoRows ? value : [value?.x, value?.y];
+  if (isNumberList(xs) && isNumberList(ys) && xs.length === ys.length)
+    points = xs.map((x, index) => [x, ys[index]]);
   if (!Array.isArray(points) || isNumberList(points)) return null;
   const pairs = points.map((each) => (isObject(each) ? [each.x, each.y] : (each ?? [null, null])));
-  if (!pairs.every((each) => isNumberList(each) && each.length >= 2)) return null;
+  if (!pairs.every((each) => isNumberList(each) && [2, 3].includes(each.length))) return null;
   return pairs.map(([x, y]) => (x === null || y === null ? null : [x, y]));
 }
 

@@ -140,7 +140,7 @@ def test_a_notebook_with_its_own_class_and_an_interrupt():
     import nbclient
     import nbformat
 
-    (source,) = (block.text for block in blocks(ROOT / "docs/own-environment.md") if block.title)
+    source = blocks(ROOT / "docs/own-environment.md")[0].text
     cells = [
         source,
         "import os, signal\nfrom paceline import PPO\n"

@@ -40,4 +40,4 @@ def test_a_leak_has_no_cost_in_time():
 
 def test_the_manual_has_an_entry_for_each_finding():
     page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
-    assert sorted(re.findall(r"^\| `([a-z0-9-]+)` \|", page, re.MULTILINE)) == sorted(FAULTS)
+    assert sorted(re.findall(r"^- \*\*`([a-z0-9-]+)`\*\*:", page, re.MULTILINE)) == sorted(FAULTS)

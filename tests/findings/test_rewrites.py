@@ -84,6 +84,8 @@ def test_heads_of_blocks_parts_of_statements_and_lines_with_no_faster_form(sourc
         'self.df["a"].max() * t',
         "self.df.values[t]",
         "self.df.b.iloc[t]",
+        'self.df["a"].iloc[t - 3 : t].mean() / self.df["b"][t - 3 : t].std()',
+        'self.df["a"].loc[t - 3 : t].var() + self.df.b.iloc[:t].max()',
     ],
 )
 def test_pandas(lookup):
@@ -218,3 +220,12 @@ def test_a_table_that_is_replaced_is_not_taken_as_fixed():
 
     tables = [line.tables for line in traced_facts(Market().advance) if line.tables]
     assert tables == [{"self.table": "DataFrame"}]
+
+
+def test_a_lookup_by_label_refuses_a_table_whose_labels_are_not_positions():
+    import pandas as pd
+
+    *once, _ = frames.faster_form('y = self.df.loc[t, "a"]', TABLES)
+    table = pd.DataFrame({"a": [None, 2.0, 3.0]}).dropna()
+    with pytest.raises(AssertionError):
+        exec("\n".join(once), {"self": SimpleNamespace(df=table)})

@@ -90,6 +90,10 @@ def test_bad_input_is_explained_and_nothing_is_written(saved, cli):
         code, _, error = cli("convert", *arguments)
         assert (code, reason in error) == (2, True), error
     assert set(Path().iterdir()) == before
+    assert cli("convert", "model.zip", "p.safetensors", *FROM_ZIP[:2])[0] == 0
+    assert "This policy names no environment" in cli("eval", "p.safetensors")[2]
+    assert cli("convert", "model.zip", "run", *FROM_ZIP)[0] == 0
+    assert "it has not trained here" in cli("report", "run")[1]
 
 
 SCRIPT = """

@@ -133,6 +133,9 @@ def test_seeds_are_averaged_at_equal_seconds_and_say_where_some_have_ended(page,
     show("slow", "fast")
     expect(chart(page).locator(".latest")).to_have_text("100 ± 0")
     press(page, "Time")
+    expect_lines(page, "1 line, up to 1:40")
+    expect(tooltip(page, 0.8)).to_contain_text("2 of 2 seeds")  # A finished seed stays in the mean.
+    Path("fast/status.json").write_text('{"state": "stopped", "format_version": 1}')
     expect(chart(page).locator(".latest")).to_have_text("62.5 ± 53 at 25 s")
     expect(tooltip(page, 0.8)).to_contain_text("1 of 2 seeds")
 

@@ -48,7 +48,7 @@ def bench(
     ] = None,
     out: Annotated[
         PathText | None,
-        option("The folder for the suite's runs. Default: runs/SUITE, or such as runs/SUITE-sac."),
+        option("The suite's folder. Default: runs/SUITE, or with --algo sac runs/SUITE-sac."),
     ] = None,
     dry_run: Annotated[bool, option("List the runs and their steps, without training.")] = False,
     tensorboard: TensorBoard = False,

@@ -31,6 +31,8 @@ def look_up(name: str) -> Callable[..., Any] | EnvSpec:
     `name` is a Gymnasium id, `module:id`, `module:function`, `file.py:function` or a task of
     dm_control. An id without a version stands for the latest version.
     """
+    if name == references.UNKNOWN_ENV:
+        raise InputError("This policy names no environment. Give one with --env, or as env=.")
     if references.is_not_repeatable(name):
         raise InputError(
             f"The environment could not be stored: {name}. Pass it again as env=, or name it with "

@@ -94,6 +94,8 @@ class RunSummary:
         length = _number_or_none(self.last_row.get("mean_length"))
         episodes = _number_or_none(self.last_row.get("episodes"))
         if mean is None or length is None or episodes is None:
+            if self.last_row.get("wall_s") == 0:  # It was converted, and has not trained since.
+                return "Mean return unknown: it has not trained here. Try paceline eval."
             return (
                 "Mean return unknown: no episode has finished. If none can, set max_episode_steps."
             )

@@ -178,3 +178,7 @@ def with_absolute_path(name: str) -> str:
         return UNITY_EDITOR if name.lower() == UNITY_EDITOR else unity_build(name[len(UNITY) :])
     source, _, attribute = name.rpartition(":")
     return f"{_resolve(source)}:{attribute}" if source.endswith(".py") else name
+
+
+UNKNOWN_ENV = not_repeatable("an SB3 model does not name its environment")
+"""This is stored as the environment of a model that was converted without one."""

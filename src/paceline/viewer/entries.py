@@ -24,7 +24,7 @@ from paceline.viewer.file_checks import checked_stamp
 from paceline.viewer.suites import SuiteView
 
 _KEEP_CURVES_S = 60.0
-_FIGURES = ("steps", "mean_return", "steps_per_s", "episodes")
+_FIGURES = ("steps", "mean_return", "steps_per_s", "episodes", metrics.LOADED_STEPS)
 
 
 class Entry:

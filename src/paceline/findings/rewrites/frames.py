@@ -9,8 +9,10 @@ _BY_POSITION = ("iloc", "iat")
 _BY_LABEL = ("loc", "at")
 _NOT_REPEATABLE = ("sample", "pop", "insert", "update")
 """These methods give another result each time, or change the table."""
-_LABEL_NOTE = "# This takes the table's index to be 0, 1, 2 and so on."
+_WINDOW_STATISTICS = ("mean", "sum", "min", "max", "std", "var")
+_NAN_NOTE = "# Unlike pandas, NumPy does not skip NaN."
 GENERAL_FORM = [
+    "# This line has no exact rewrite. As an example of the idea:",
     f"self.column = table[name].to_numpy(){ONCE}",
     "value = self.column[t]  # Compute rolling figures and filters once too, as more columns.",
 ]
@@ -28,7 +30,12 @@ def faster_form(source: str, tables: dict[str, str]) -> list[str]:
     if line is None:
         return GENERAL_FORM
     definitions = [f"{name} = {value}{ONCE}" for value, name in hoister.names.items()]
-    return [*definitions, *([_LABEL_NOTE] if hoister.uses_labels else []), line]
+    # An array is indexed by position, which gives the same rows only if the labels count from 0.
+    checks = [
+        f"assert list({table}.index) == list(range(len({table}))){ONCE}"
+        for table in hoister.read_by_label
+    ]
+    return [*definitions, *checks, *([_NAN_NOTE] if hoister.has_window else []), line]
 
 
 class _Hoister:
@@ -40,7 +47,8 @@ class _Hoister:
         self._assigned = assigned
         self.names: dict[str, str] = {}
         """The attribute that is to hold each expression."""
-        self.uses_labels = False
+        self.read_by_label: list[str] = []
+        self.has_window = False
 
     def replace(self, node: ast.expr) -> ast.expr | None:
         if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
@@ -48,7 +56,28 @@ class _Hoister:
         lookup = _without_conversion(node)
         if lookup is not None:
             return self._lookup(lookup, gives_array=True) or self._constant(node)
-        return self._lookup(node, gives_array=False) or self._constant(node)
+        return self._window(node) or self._lookup(node, gives_array=False) or self._constant(node)
+
+    def _window(self, node: ast.expr) -> ast.expr | None:
+        """Rewrite a statistic of a slice of one column, such as `column.iloc[t - 5 : t].mean()`."""
+        if not isinstance(node, ast.Call) or node.args or node.keywords:
+            return None
+        method = node.func
+        if not isinstance(method, ast.Attribute) or method.attr not in _WINDOW_STATISTICS:
+            return None
+        window = method.value
+        if not isinstance(window, ast.Subscript) or not isinstance(window.slice, ast.Slice):
+            return None
+        column = window.value
+        if isinstance(column, ast.Attribute) and _indexer(window):
+            column = column.value
+        is_column = self._is_fixed(column) and self._is_series(column)
+        array = self._lookup(window, gives_array=True) if is_column else None
+        if array is None:
+            return None
+        self.has_window = True
+        arguments = "ddof=1" if method.attr in ("std", "var") else ""  # This is pandas' default.
+        return expression(f"{{}}.{method.attr}({arguments})", array)
 
     def _lookup(self, node: ast.expr, gives_array: bool) -> ast.expr | None:
         """Rewrite `table.iloc[row][column]`, `table.loc[row, column]` and their like."""
@@ -82,7 +111,8 @@ class _Hoister:
         is_one_value = self._is_series(table) or isinstance(row, ast.Tuple)
         if not gives_array and not is_one_value and (is_by_label or not is_assigned):
             return None  # It may be several rows, or one that is used as a Series.
-        self.uses_labels = self.uses_labels or is_by_label
+        if is_by_label and ast.unparse(table) not in self.read_by_label:
+            self.read_by_label.append(ast.unparse(table))
         conversion = "to_numpy()" if gives_array or is_one_value else "to_dict('records')"
         suffix = "array" if gives_array or is_one_value else "rows"
         name = self._name_for(f"{ast.unparse(table)}.{conversion}", table, suffix)

@@ -30,7 +30,6 @@ from paceline.training.agent import Agent, agent_from_saved, algorithm_of
 from paceline.training.state import TrainingState
 from paceline.training.storage.files import Saved
 
-_UNKNOWN_ENV = references.not_repeatable("an SB3 model does not name its environment")
 _PLAIN_WRAPPERS = ("Monitor",)
 """With only these around it, an environment is the one that its id makes."""
 
@@ -88,7 +87,7 @@ def from_sb3(model: Any, env: Any = None, *, vecnormalize: Any = None, **setting
         steps=int(model.num_timesteps),
         is_masked=class_name == "MaskablePPO",
     )
-    name = _UNKNOWN_ENV if env is None else EnvSource(env).stored_name
+    name = references.UNKNOWN_ENV if env is None else EnvSource(env).stored_name
     config = Config(schema, name, recipe=PLAIN_RECIPE, settings=given, is_from_run=True)
     return agent_from_saved(kind, Saved(config, state, None), env, settings)
 

@@ -47,7 +47,10 @@ export class Details {
       return h(".card.account", null, caption(NO_ACCOUNT_YET));
     const used = PHASES.filter((phase) => lanes.some((lane) => lane.phases[phase] > 0));
     const legend = used.map((phase) => h("span", null, swatch(`var(--${phase})`), phase));
-    const isBehind = entry.state === "running" || entry.state === "dead";
+    const isBehind =
+      entry.state === "running" ||
+      entry.state === "dead" ||
+      account.steps + (entry.loaded_steps ?? 0) < entry.steps;
     const verdict = account.is_diagnosed
       ? "No known cause of slowness was found."
       : "It holds too few steps to look for causes of slowness.";

@@ -50,7 +50,11 @@ export class Curves {
       lines.some((line) => line.total > 1) || groupsOfSeeds(runs).length < runs.length;
     this.element.hidden = !runs.length;
     this.#controls.show(chosenView(), hasSeeds);
-    const identity = (line) => [line.name, line.colour, line.runs.map((run) => run.key)];
+    const identity = (line) => [
+      line.name,
+      line.colour,
+      line.runs.map((run) => [run.key, run.state]),
+    ];
     const stamps = responses.map((each) => each.stamp);
     const shown = JSON.stringify([view, lines.map(identity), stamps]);
     if (shown !== this.#shown) {
@@ -70,7 +74,6 @@ export class Curves {
   #showCharts(panels, axis) {
     const charts = new Map();
     for (const { title, metric, series } of panels) {
-      const changes = (each) => new Set((each.raw ?? each).ys).size > 1;
       // A metric that is constant only within the zoom keeps its chart.
       const staysShown = axis.range && this.#charts.has(title);
       if (!series.length || !(isAlwaysShown(metric) || staysShown || series.some(changes)))
@@ -154,7 +157,10 @@ function panelsOf(lines, curvesByKey, { axis, weight, averagesSeeds }, isByEnv) 
     for (const metric of new Set(runs.flatMap(({ key }) => Object.keys(curvesByKey.get(key))))) {
       const series = seriesOf(isByEnv ? `${env}: ${metric}` : metric, metric);
       const logged = runs.filter(({ key }) => Object.hasOwn(curvesByKey.get(key), metric));
-      const curves = logged.map(({ key }) => alongAxis(curvesByKey.get(key)[metric], axis.column));
+      const curves = logged.map(({ key, state }) => ({
+        ...alongAxis(curvesByKey.get(key)[metric], axis.column),
+        isFinal: state === "finished" && axis.name === "time",
+      }));
       if (averagesSeeds && total > 1) {
         series.push({ name, colour, ...meanOfSeeds(curves, total, weight, axis.range) });
         continue;
@@ -167,6 +173,12 @@ function panelsOf(lines, curvesByKey, { axis, weight, averagesSeeds }, isByEnv) 
     }
   }
   return panels.values();
+}
+
+/** Averaging a constant leaves rounding errors, which are no change. */
+function changes(series) {
+  const { ys } = series.raw ?? series;
+  return ys.some((y) => Math.abs(y - ys[0]) > 1e-12 * Math.abs(ys[0]));
 }
 
 /** Give a line's last value, unsmoothed, and say where it lies if the line or its run goes on. */

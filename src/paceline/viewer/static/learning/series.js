@@ -25,9 +25,14 @@ export function ofOneRun({ extremes, means }, weight) {
  *
  * At each point, `counts` is how many of the `total` seeds reach that far, and `spreads` is their
  * sample standard deviation. `range` is the part of the axis that is in view, or null for all.
+ *
+ * A curve that `isFinal` keeps its last value while slower seeds go on. If the quickest seeds left
+ * the mean as they finished, it would fall although every seed improves.
  */
 export function meanOfSeeds(curves, total, weight, range) {
-  const seeds = curves.map(({ means }) => smoothed(means, weight)).filter(({ xs }) => xs.length);
+  const seeds = curves
+    .map(({ means, isFinal }) => ({ ...smoothed(means, weight), isFinal }))
+    .filter(({ xs }) => xs.length);
   const grid = gridFor(seeds, range);
   const interpolated = seeds.map((seed) => interpolate(seed, grid));
   const series = { xs: [], ys: [], spreads: [], counts: [], total, latest: latestOf(curves) };
@@ -54,10 +59,12 @@ function statistics(values) {
 /** Return `{x, mean, spread, count}`, unsmoothed, at the last position that every curve reaches. */
 function latestOf(curves) {
   const known = curves.filter(({ extremes }) => extremes.xs.length);
-  const x = Math.min(...known.map(({ extremes }) => extremes.xs.at(-1)));
+  const endsOf = (some) => some.map(({ extremes }) => extremes.xs.at(-1));
+  const unfinished = known.filter((each) => !each.isFinal);
+  const x = Math.min(Math.max(...endsOf(known)), ...endsOf(unfinished));
   const values = known
     .map(({ extremes, means }) => {
-      if (extremes.xs.at(-1) === x) return extremes.ys.at(-1);
+      if (extremes.xs.at(-1) <= x) return extremes.ys.at(-1);
       return interpolate(means, [x])[0] ?? interpolate(extremes, [x])[0];
     })
     .filter((each) => each !== null);
@@ -76,11 +83,12 @@ function gridFor(seeds, range) {
 }
 
 /** Return the curve's value at each position of the grid, or null outside its range. */
-function interpolate({ xs, ys }, grid) {
+function interpolate({ xs, ys, isFinal }, grid) {
   let next = 0;
   return grid.map((x) => {
     while (next < xs.length && xs[next] < x) next++;
     if (xs[next] === x) return ys[next];
+    if (next === xs.length && isFinal) return ys.at(-1);
     if (next === 0 || next === xs.length) return null;
     const share = (x - xs[next - 1]) / (xs[next] - xs[next - 1]);
     return (1 - share) * ys[next - 1] + share * ys[next];

@@ -61,7 +61,8 @@ export class Simulations {
     for (const entry of entries) {
       const { key, name } = entry;
       if (this.#playing.has(key)) {
-        const waiting = "Starting a copy of the environment…";
+        const waiting =
+          "Starting a copy of the environment. While training uses every core, that takes a while.";
         keep(
           `${this.#playing.get(key)} ${key}`,
           `${name}: the newest policy`,

@@ -140,6 +140,7 @@ class ProcessMonitor:
             # Allocate no object until collections are postponed, since that could start one.
             interval_s = self._poll_interval_s
             asleep_at = perf_counter()
+            self._sampler.poll_due_at = asleep_at + interval_s
             time.sleep(interval_s)
             now = perf_counter()
             polls += 1

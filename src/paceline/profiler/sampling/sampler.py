@@ -1,5 +1,6 @@
 """Take the stack samples of this process's threads."""
 
+import math
 import sys
 import threading
 import time
@@ -21,6 +22,8 @@ _FIRST_THREAD_INTERVAL_S = 0.02
 _MAX_THREAD_INTERVAL_S = 0.1
 _FIRST_SLOWDOWN_AT_S = 0.75
 _MAX_SLOWDOWN = 16
+_MAX_POLL_DELAY_S = 0.1
+_YIELD_S = 0.002
 
 
 class Sampler:
@@ -39,6 +42,8 @@ class Sampler:
         self._sampled_at: float | None = None
         self._thread_cpu_s: dict[ThreadReadings, float | None] = {}
         """Each thread's CPU time at `_sampled_at`, the time of the last `sample_threads`."""
+        self.poll_due_at = math.inf
+        """When the monitor's thread was to begin the poll that it has yet to finish."""
         self._slowdown = 1
         self._timer = CpuTimer(self._sample_main_thread, _FIRST_SIGNAL_INTERVAL_S)
 
@@ -72,6 +77,10 @@ class Sampler:
             readings.samples.append(
                 Sample(time.perf_counter(), readings.state, readings.step_calls, stack, on_cpu_s, 0)
             )
+            # A program that releases and retakes the GIL more often than even the short switch
+            # interval starves the monitor, and the readings would pile up without bound.
+            if time.perf_counter() > self.poll_due_at + _MAX_POLL_DELAY_S:
+                time.sleep(_YIELD_S)
         except RecursionError:  # The program is at the limit, so the next sample gets this time.
             self._main_cpu_s = previous_cpu_s
         finally:

@@ -118,7 +118,7 @@ def test_a_model_made_from_an_id_brings_its_environment():
     assert expected.items() <= agent.settings.items()
     assert agent.evaluate(1).mean_length == 7
     wrapped = stable_baselines3.PPO("MlpPolicy", gym.wrappers.ClipReward(env, -1, 1))
-    with pytest.raises(ValueError, match="Pass it again as env="):
+    with pytest.raises(ValueError, match="This policy names no environment"):
         from_sb3(wrapped).evaluate(1)
 
 

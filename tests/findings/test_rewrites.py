@@ -222,6 +222,7 @@ def test_a_table_that_is_replaced_is_not_taken_as_fixed():
     assert tables == [{"self.table": "DataFrame"}]
 
 
+@pytest.mark.extras
 def test_a_lookup_by_label_refuses_a_table_whose_labels_are_not_positions():
     import pandas as pd
 

@@ -47,9 +47,15 @@ def _digest_of_env(env: str | None) -> dict[str, str]:
     """Hash the file of `file.py:name`, or of `module:name` if that module has been imported."""
     place = (env or "").rpartition(":")[0]
     file = place if place.endswith(".py") else getattr(sys.modules.get(place), "__file__", None)
+    digest = source_digest(file)
+    return {} if digest is None else {ENV_DIGEST: digest}
+
+
+def source_digest(file: str | None) -> str | None:
+    """Return a short hash of a module's file, or None if it has no file on disk."""
     if not file or not Path(file).is_file():
-        return {}
-    return {ENV_DIGEST: hashlib.sha256(Path(file).read_bytes()).hexdigest()[:12]}
+        return None
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:12]
 
 
 @functools.cache

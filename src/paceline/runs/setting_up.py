@@ -35,8 +35,9 @@ def setting_up(folder: RunFolder, claim: FolderClaim) -> Iterator[None]:
 
 def record_early_end(folder: RunFolder, error: BaseException) -> None:
     """Write why a new run ended, if it ended outside `setting_up` or was killed within it."""
-    is_others_status = known_state(folder.home) in (None, "running")
-    if not folder.holds_files() and not is_others_status:
+    # An unreadable status may be another program's, and a running one is another process's.
+    may_replace_status = known_state(folder.home) not in (None, "running")
+    if not folder.holds_files() and may_replace_status:
         Heartbeat(folder.home).end(error)
 
 

@@ -1,15 +1,14 @@
 """Check a plan before any run starts, so that one mistake does not fail many runs in turn."""
 
-import hashlib
 import itertools
 import sys
-from pathlib import Path
 
 from paceline.base.errors import InputError, require_extra
 from paceline.bench.planning.job import Job
 from paceline.bench.planning.plan import Plan
 from paceline.collection.opening import check_workers
 from paceline.envs.make import EnvSource
+from paceline.runs.provenance import source_digest
 from paceline.settings import references
 from paceline.settings.structures import is_custom
 
@@ -65,7 +64,7 @@ def source_digests(jobs: list[Job]) -> dict[str, list[str]]:
     for env in {job.env for job in jobs}:
         factory = EnvSource(env).check()
         module = sys.modules.get(getattr(factory, "__module__", ""))
-        file = getattr(module, "__file__", None)
-        if file and Path(file).is_file():
-            digests[env] = [hashlib.sha256(Path(file).read_bytes()).hexdigest()[:12]]
+        digest = source_digest(getattr(module, "__file__", None))
+        if digest is not None:
+            digests[env] = [digest]
     return digests
